@@ -34,6 +34,7 @@ class MlpSettings(Training):
     width: int = Field(128, ge=2)
     dropout: float = Field(0.0, ge=0, lt=1)
     profile: bool = True  # on series
+    mirror: bool = False  # on series: train on windows of either sign
     rate: float = Field(2e-3, gt=0)
     keep: Literal["best", "last"] = "last"
 
@@ -67,7 +68,7 @@ class Mlp(Model):
         if self.direct:
             return self._map(batch.factors)
         past, after = self.profile(batch) if self.profile else (batch.past, 0.0)
-        past, restore = normalise(past, "window")
+        past, restore = normalise(past, "window", self.training and self.settings.mirror)
         return restore(self._map(past, self._identity(batch))) + after
 
     def solve(self, train: Windows, valid: Windows | None) -> None:

@@ -23,12 +23,19 @@ def instance_norm(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return centred / std, mean, std
 
 
-def normalise(past: Tensor, norm: Norm) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+def normalise(
+    past: Tensor, norm: Norm, mirror: bool = False
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """What a network reads of [..., L], and how to turn its output [..., H] into a forecast.
 
     "window" is instance norm. "changes" suits prices: z moves so slowly that its last step is
-    lost in its level.
+    lost in its level. `mirror` turns a random half of the windows upside down, so that training
+    cannot learn which way its few long stretches happened to drift.
     """
+    if mirror:
+        sign = 2 * torch.randint_like(past[..., :1], 2) - 1
+        normed, restore = normalise(sign * past, norm)
+        return normed, lambda output: sign * restore(output)
     if norm == "window":
         normed, mean, std = instance_norm(past)
         return normed, lambda output: output * std + mean

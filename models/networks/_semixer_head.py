@@ -1,23 +1,48 @@
-"""The head that both SEMixers share, and how their default presets start and train."""
+"""The head and the settings that both SEMixers share."""
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
-from cyclecast.models.model import Task
+from cyclecast.models.model import Loss, Task, Training
+from cyclecast.models.networks._layers import Dropout, Norm
 from cyclecast.models.networks._presets import Preset
 
 LONG_HORIZON = 192
 QUIET_POOL = 0.1  # a random pool is noise that a short fit never unlearns
+# Long horizons have few independent targets, which an unrestrained network memorises.
+ON_SERIES: Preset = {
+    "mirror": True,
+    "head_dropout": 0.4,
+    "dropout": 0.0,
+    "weight_decay": 0.5,
+    "rate": 4e-3,
+}
+
+
+class MixerSettings(Training):
+    width: int = Field(16, ge=1)
+    head_tokens: int = Field(16, ge=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
+    head_dropout: float = Field(0.0, ge=0, lt=1)
+    norm: Norm = "window"
+    mirror: bool = False  # train on windows of either sign
+    quiet_start: bool = True  # the residual branches and the head start at zero
+    steps: int | None = Field(600, ge=1)
+    batch_size: int = Field(64, ge=1)
+    rate: float = Field(6e-3, gt=0)
+    loss: Loss = "huber"
 
 
 class TokenHead(nn.Module):
     """Maps the tokens linearly to a few, and all their features to the horizon."""
 
-    def __init__(self, task: Task, tokens: int, pooled: int, width: int, quiet: bool) -> None:
+    def __init__(self, task: Task, tokens: int, settings: MixerSettings) -> None:
         super().__init__()
-        self.pool = nn.Linear(tokens, pooled)
-        self.project = nn.Linear(pooled * width, task.horizon)
-        if quiet:
+        self.pool = nn.Linear(tokens, settings.head_tokens)
+        self.drop = Dropout(settings.head_dropout)
+        self.project = nn.Linear(settings.head_tokens * settings.width, task.horizon)
+        if settings.quiet_start:
             with torch.no_grad():
                 self.pool.weight.mul_(QUIET_POOL)
                 self.pool.bias.zero_()
@@ -28,12 +53,7 @@ class TokenHead(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """[n, B, d] to [B, H]."""
         pooled = along_tokens(self.pool.weight, self.pool.bias, tokens)
-        return self.project(pooled.transpose(0, 1).flatten(1))
-
-
-def training_on_series(task: Task) -> Preset:
-    """A long horizon has few independent targets, and overfits sooner."""
-    return {"steps": 400, "rate": 3e-3} if task.horizon > LONG_HORIZON else {}
+        return self.project(self.drop(pooled.transpose(0, 1).flatten(1)))
 
 
 def along_tokens(weight: Tensor, bias: Tensor, tokens: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.model import Batch, Loss, Model, Task, Training
-from cyclecast.models.networks._layers import Dropout, Norm, instance_norm, normalise
+from cyclecast.models.model import Batch, Model, Task
+from cyclecast.models.networks._layers import Dropout, instance_norm, normalise
 from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, Preset, pick_preset
 from cyclecast.models.networks._semixer_anchors import (
     AnchorSampler,
@@ -25,9 +25,10 @@ from cyclecast.models.networks._semixer_anchors import (
 )
 from cyclecast.models.networks._semixer_head import (
     LONG_HORIZON,
+    ON_SERIES,
+    MixerSettings,
     TokenHead,
     start_at_zero,
-    training_on_series,
 )
 from cyclecast.models.transforms.patches import left_padding, patch_geometry
 
@@ -43,12 +44,9 @@ PAPER: Preset = STANDARD_TRAINING | {
 }
 
 
-class SemixerSettings(Training):
+class SemixerSettings(MixerSettings):
     patch_lengths: tuple[int, ...] = (6, 24, 96)
-    width: int = Field(16, ge=1)
     heads: int = Field(4, ge=1)
-    head_tokens: int = Field(16, ge=1)
-    dropout: float = Field(0.1, ge=0, lt=1)
     value_tolerance: float = Field(0.8, ge=0)  # between neighbours, in the window's σ
     sampling_seed: int = Field(12345, ge=0, lt=2**31)
     temperature: float = Field(0.3, gt=0)
@@ -57,12 +55,6 @@ class SemixerSettings(Training):
     attention: Literal["random", "band", "none"] = "random"  # "band": all that are near in time
     nesting: bool = True  # False: every scale embeds raw patches of its own
     gate: bool = True  # False: adjacent scales are averaged
-    norm: Norm = "window"
-    quiet_start: bool = True  # the residual branches and the head start at zero
-    steps: int | None = Field(600, ge=1)
-    batch_size: int = Field(64, ge=1)
-    rate: float = Field(6e-3, gt=0)
-    loss: Loss = "huber"
 
 
 @dataclass(frozen=True)
@@ -89,17 +81,13 @@ class Semixer(Model):
         times = [scale["anchor"].to_numpy() for _, scale in geometry.groupby("scale")]
         self.scales = nn.ModuleList(Scale(i, len(t), settings) for i, t in enumerate(times))
         self.merges = nn.ModuleList(Merge(*pair, settings) for pair in pairwise(times))
-        self.readout = TokenHead(
-            task, len(times[0]), settings.head_tokens, width, settings.quiet_start
-        )
+        self.readout = TokenHead(task, len(times[0]), settings)
         self._penalty: Tensor | float = 0.0
 
     @classmethod
     def preset(cls, name: str, task: Task) -> Preset | None:
         patches = {"patch_lengths": default_patch_lengths(task.lookback)}
-        return pick_preset(
-            name, task, PAPER, ON_PRICES | patches, training_on_series(task) | patches
-        )
+        return pick_preset(name, task, PAPER, ON_PRICES | patches, ON_SERIES | patches)
 
     @classmethod
     def benchmark_lookback(cls, preset: str, horizon: int) -> int:
@@ -114,7 +102,9 @@ class Semixer(Model):
 
     def trace(self, past: Tensor) -> Trace:
         """Forecast from windows [B, L], keeping what an explanation needs."""
-        inputs, restore = normalise(past, self.settings.norm)
+        inputs, restore = normalise(
+            past, self.settings.norm, self.training and self.settings.mirror
+        )
         both = torch.stack([inputs, instance_norm(past)[0]])  # anchors always compare levels
         inputs, levels = functional.pad(both, (self.padding, 0), mode="replicate")
         anchors, edges, states, state = [], [], [], None

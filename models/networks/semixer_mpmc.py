@@ -6,15 +6,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.model import Batch, Loss, Model, Task, Training
-from cyclecast.models.networks._layers import Dropout, Norm, normalise
+from cyclecast.models.model import Batch, Model, Task
+from cyclecast.models.networks._layers import Dropout, normalise
 from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, Preset, pick_preset
 from cyclecast.models.networks._semixer_head import (
     LONG_HORIZON,
+    ON_SERIES,
+    MixerSettings,
     TokenHead,
     along_tokens,
     start_at_zero,
-    training_on_series,
 )
 
 PAPER: Preset = STANDARD_TRAINING | {
@@ -31,20 +32,11 @@ PAPER: Preset = STANDARD_TRAINING | {
 }
 
 
-class MpmcSettings(Training):
+class MpmcSettings(MixerSettings):
     stride: int = Field(12, ge=1)  # of the finest scale; each next scale doubles it
     patch_length: int = Field(24, ge=1)  # likewise
     scales: int = Field(4, ge=1, le=8)
-    width: int = Field(16, ge=1)
-    head_tokens: int = Field(16, ge=1)
     link_probability: float = Field(0.15, ge=0, le=1)  # that one token is added into another
-    dropout: float = Field(0.1, ge=0, lt=1)
-    norm: Norm = "window"
-    quiet_start: bool = True  # the residual branches and the head start at zero
-    steps: int | None = Field(600, ge=1)
-    batch_size: int = Field(64, ge=1)
-    rate: float = Field(6e-3, gt=0)
-    loss: Loss = "huber"
 
 
 class SemixerMpmc(Model):
@@ -60,9 +52,7 @@ class SemixerMpmc(Model):
             MixingBlock(finer, own, settings)
             for finer, own in zip([0, *counts], counts, strict=False)
         )
-        self.readout = TokenHead(
-            task, sum(counts), settings.head_tokens, settings.width, settings.quiet_start
-        )
+        self.readout = TokenHead(task, sum(counts), settings)
 
     @classmethod
     def preset(cls, name: str, task: Task) -> Preset | None:
@@ -74,9 +64,7 @@ class SemixerMpmc(Model):
         stride = max(stride, min(rows // 16, 12))
         scales = min(rows.bit_length() - 1, 4)
         patches = {"stride": stride, "patch_length": 2 * stride, "scales": scales}
-        return pick_preset(
-            name, task, PAPER | paper, ON_PRICES | patches, training_on_series(task) | patches
-        )
+        return pick_preset(name, task, PAPER | paper, ON_PRICES | patches, ON_SERIES | patches)
 
     @classmethod
     def benchmark_lookback(cls, preset: str, horizon: int) -> int:
@@ -85,7 +73,8 @@ class SemixerMpmc(Model):
         return 1280 if preset == "paper" else 512
 
     def forward(self, batch: Batch) -> Tensor:
-        past, restore = normalise(batch.past.flatten(0, 1), self.settings.norm)
+        mirror = self.training and self.settings.mirror
+        past, restore = normalise(batch.past.flatten(0, 1), self.settings.norm, mirror)
         chain: list[Tensor] = []
         for embedding, block in zip(self.embeddings, self.blocks, strict=True):
             chain.append(block(torch.cat([*chain[-1:], embedding(past)])))

@@ -1,0 +1,42 @@
+"""What the benchmarks share: CPU time, results kept between runs, and Markdown tables."""
+
+import hashlib
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+KEPT = Path(__file__).with_name(".kept.jsonl")
+
+
+def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The median over some calls, in this process's CPU time."""
+    spent = []
+    for _ in range(repeats):
+        started = time.process_time()
+        work()
+        spent.append(time.process_time() - started)
+    return statistics.median(spent)
+
+
+def kept(description: str, run: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A long run's result, so that a stopped benchmark resumes. Delete the file to start afresh."""
+    key = hashlib.sha256(description.encode()).hexdigest()
+    done = map(json.loads, KEPT.read_text().splitlines() if KEPT.exists() else [])
+    if found := next((result for result in done if result["key"] == key), None):
+        return found
+    result = run() | {"key": key}
+    with KEPT.open("a") as file:
+        print(json.dumps(result), file=file)
+    return result
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(names: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> None:
+    for cells in (names, ["---"] * len(names), *rows):
+        print_row(*cells)
