@@ -1,6 +1,7 @@
 """A model with its transforms and calibration: the one path from rows to a forecast."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,8 +80,12 @@ class Forecaster:
     @property
     def min_universe(self) -> int:
         """The fewest series that an origin needs."""
-        ranks = self.predictor.reads_factors and ranks_stocks(self.design)
-        return max(self.design.universe // 4, 1) if self.whole_origins or ranks else 1
+        return max(self.design.universe // 4, 1) if self.whole_origins or self.ranks else 1
+
+    @cached_property
+    def ranks(self) -> bool:
+        """Whether it reads factors that are ranked among all the stocks of an origin."""
+        return self.predictor.reads_factors and ranks_stocks(self.design)
 
     def predict(
         self,
@@ -168,9 +173,8 @@ class Forecaster:
         ahead = rows[:, None] + np.arange(1, horizon + 1)
         times = inputs.times.to_numpy()
         actual = inputs.values[ahead].transpose(0, 2, 1)
-        return Forecasts(
-            self.design.kind, inputs.series, times[rows], times[ahead], last, forecast, actual
-        )
+        parts = inputs.series, times[rows], times[ahead], last, forecast, actual
+        return Forecasts(self.design.kind, *parts, market_wide=self.ranks)
 
     def _require_enough(self, inputs: Inputs, origins: Origins, usable: np.ndarray) -> None:
         design = self.design

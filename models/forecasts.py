@@ -25,6 +25,7 @@ class Forecasts:
     actual: np.ndarray  # [O, N, H] NaN where not, or not yet, observed
     quantiles: np.ndarray | None = None  # [O, N, H, 5] at `LEVELS`, once calibrated
     p_rise: np.ndarray | None = None  # [O, N, H] the chance that a price ends above `last`
+    market_wide: bool = False  # the model read every stock of an origin, so its intervals may
 
     @classmethod
     def from_rows(cls, rows: pd.DataFrame, design: Design) -> Self:

@@ -61,7 +61,7 @@ class Inputs:
 
     @cached_property
     def volatility(self) -> Volatility:
-        return Volatility(self.design, self.values)
+        return Volatility(self.design, self.values[: len(self.panel.times)], self.panel.bars)
 
     def batch(self, rows: Tensor, columns: Tensor) -> Batch:
         """The windows that end at `rows` [B], for the series in `columns` [B, C]."""

@@ -140,7 +140,12 @@ def _scaled(block: Forecasts, unit: np.ndarray) -> np.ndarray:
 def _unit(block: Forecasts, inputs: Inputs) -> np.ndarray:
     """[O, N, 1]"""
     rows = inputs.times.get_indexer(block.origins)
-    unit = np.stack([inputs.volatility.at(row) for row in rows])
+    unit = np.stack(
+        [
+            inputs.volatility.at(row, inputs.ready[row] if block.market_wide else None)
+            for row in rows
+        ]
+    )
     return (unit if block.kind == "prices" else unit * inputs.design.series.std)[..., None]
 
 

@@ -1,8 +1,11 @@
 """How large each series' next errors will be, up to a constant that calibration supplies."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from cyclecast.models.bars import Bars
 from cyclecast.models.design import Design
 from cyclecast.models.transforms.features import PRICE_SIGMA_FLOOR
 
@@ -12,30 +15,39 @@ TREND_HALF_LIFE = 10
 RISE, FALL = 0.25, 0.4  # a price that has run is about to move more, above all if it fell
 # Below 1, because a calm or a wild spell partly gives way to the usual.
 PRICE_POWER, SERIES_POWER = 0.9, 0.7
+SURGE_POWER = 0.4  # a stir in the whole market lasts longer than a stir in one stock
+RANGE_OVER_CHANGE = 2.0  # stands in for a bar that is unknown
 SERIES_FLOOR = 0.01  # of the training deviation; rain is flat for days
 
 
 class Volatility:
-    """Reads only a series' own changes within the declared history, and no price level."""
+    """Reads only changes and bars within the declared history, and no price level."""
 
-    def __init__(self, design: Design, values: np.ndarray) -> None:
+    def __init__(self, design: Design, values: np.ndarray, bars: Bars) -> None:
         """`values` is [T, N], NaN where nothing was observed."""
         self.prices = design.kind == "prices"
-        memory = min(design.history - 1, LONGEST_MEMORY)
+        self._bars = bars if "high" in design.bars else {}
+        self._memory = memory = min(design.history - 1, LONGEST_MEMORY)
         # The tape holds each series' rows end to end. A suspension takes no time; a gap does.
         if self.prices:
-            on_tape, levels = np.isfinite(values), np.log(values)
+            self._on_tape, levels = np.isfinite(values), np.log(values)
         else:
-            on_tape, levels = np.ones(values.shape, bool), values / np.array(design.series.std)
-        counts = on_tape.sum(axis=0)
-        changes = np.diff(levels.T[on_tape.T], prepend=np.full(memory + 1, np.nan))
-        self._windows = sliding_window_view(changes.astype(np.float32), memory)
-        self._window_of = (counts.cumsum() - counts + on_tape.cumsum(axis=0)).astype(np.int32)
-        self._size = sum(share * _decay(half_life, memory) for half_life, share in SPEEDS.items())
+            self._on_tape, levels = np.ones(values.shape, bool), values / design.series.std
+        counts = self._on_tape.sum(axis=0)
+        changes = np.diff(levels.T[self._on_tape.T], prepend=np.full(memory + 1, np.nan))
+        self._changes = changes.astype(np.float32)
+        self._windows = sliding_window_view(self._changes, memory)
+        self._window_of = (counts.cumsum() - counts + self._on_tape.cumsum(axis=0)).astype(np.int32)
+        self._speeds = np.stack([_decay(half_life, memory) for half_life in SPEEDS], axis=1)
+        self._size = self._speeds @ list(SPEEDS.values())
         self._trend = _decay(TREND_HALF_LIFE, memory)
 
-    def at(self, row: int) -> np.ndarray:
-        """[N], meaningful for the series that can be forecast from this row."""
+    def at(self, row: int, market: np.ndarray | None = None) -> np.ndarray:
+        """[N], meaningful for the series that can be forecast from this row.
+
+        `market` [N] marks the stocks of a model that reads bars and the whole cross-section
+        anyway. Without it, a series' own closes are all that count.
+        """
         changes = self._windows[self._window_of[row]]
         if not self.prices:
             seen = np.maximum(np.isfinite(changes) @ self._size, 1e-12)
@@ -43,7 +55,21 @@ class Volatility:
             return (size + SERIES_FLOOR) ** SERIES_POWER
         trend = changes @ self._trend
         size = np.abs(changes) @ self._size + np.maximum(RISE * trend, -FALL * trend)
-        return (size + PRICE_SIGMA_FLOOR) ** PRICE_POWER
+        size += PRICE_SIGMA_FLOOR
+        if market is None:
+            return size**PRICE_POWER
+        ranges = self._ranges[self._window_of[row]] @ self._speeds + PRICE_SIGMA_FLOOR  # [N, 3]
+        surge = np.median(ranges[market, 0] / ranges[market, -1])
+        return (size * (ranges @ list(SPEEDS.values()))) ** (PRICE_POWER / 2) * surge**SURGE_POWER
+
+    @cached_property
+    def _ranges(self) -> np.ndarray:
+        """Windows of each day's log range, like those of the changes."""
+        ranges = RANGE_OVER_CHANGE * np.abs(self._changes)
+        if {"high", "low"} <= self._bars.keys():
+            known = np.log(self._bars["high"] / self._bars["low"]).T[self._on_tape.T]
+            np.copyto(ranges[self._memory :], known, where=np.isfinite(known))
+        return sliding_window_view(ranges, self._memory)
 
 
 def _decay(half_life: float, length: int) -> np.ndarray:

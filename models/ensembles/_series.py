@@ -7,6 +7,8 @@ from cyclecast.models.model import Task
 
 # A map of every row to every step has many weights to learn, so it reads fewer rows.
 SHORT, MEDIUM, LONG = 96, 336, 720
+SHAPELESS = {"profile": False, "mirror": True, "loss": "huber"}
+BRIEF = {"steps": 400, "checks": 1}
 
 
 def preset(task: Task) -> dict[str, Any]:
@@ -17,13 +19,12 @@ def preset(task: Task) -> dict[str, Any]:
     members = [
         Member(model="naive", weight=0),
         Member(model="smoothing", settings={"cycle": cycle}),
-        Member(model="smoothing", settings={"profile": False}),
-        Member(model="smoothing", settings={"cycle": cycle, "reverts": True}),
-        Member(model="ridge", lookback=MEDIUM),
+        Member(model="smoothing", weight=2, settings={"profile": False}),
+        Member(model="smoothing", weight=2, settings={"cycle": cycle, "reverts": True}),
+        Member(model="ridge", lookback=MEDIUM, settings={"max_windows": 30_000}),
         Member(model="mlp", lookback=short, weight=2),
-        Member(model="mlp", lookback=short, seed=1, settings={"profile": False, "loss": "mse"}),
+        Member(model="mlp", lookback=MEDIUM, seed=1, weight=2, settings=SHAPELESS),
     ]
     if task.lookback >= 2 * short:
-        slower = {"rate": 1e-3, "dropout": 0.3}
-        members[-1] = Member(model="mlp", lookback=MEDIUM, seed=1, settings=slower)
+        members.append(Member(model="semixer_mpmc", lookback=384, weight=2, settings=BRIEF))
     return {"members": members, "trust": 0.5}

@@ -46,8 +46,12 @@ def test_intervals_need_no_more_than_the_declared_history(fitted):
     whole, rows = inputs.panel, forecaster.design.history
     values = whole.values[:, :3].copy()
     values[np.isnan(values)] = np.nanmean(values)
-    long, short = Volatility(inputs.design, values), Volatility(inputs.design, values[-rows:])
-    np.testing.assert_allclose(short.at(rows - 1), long.at(len(values) - 1), rtol=1e-6)
+    bars = {name: cells[:, :3] for name, cells in whole.bars.items()}
+    long = Volatility(inputs.design, values, bars)
+    short = Volatility(inputs.design, values[-rows:], {k: v[-rows:] for k, v in bars.items()})
+    for market in (None, np.ones(3, bool)):
+        expected = long.at(len(values) - 1, market)
+        np.testing.assert_allclose(short.at(rows - 1, market), expected, rtol=1e-6)
 
 
 def test_the_state_is_saved_with_the_model_and_carried_on_by_a_refit(fitted, tmp_path):
@@ -83,6 +87,16 @@ def test_a_wild_spell_widens_the_intervals_of_that_stock_alone():
     wider = (np.log(wild.q95 / wild.q05) / np.log(calm.q95 / calm.q05)).groupby(calm.series_id)
     assert wider.min().iloc[0] > 2
     assert wider.max().iloc[1] == pytest.approx(1)
+
+
+def test_a_stir_in_the_market_widens_a_ranking_models_intervals_for_a_calm_stock():
+    panel = Market(stocks=12, sessions=700, turnover=0, suspension_rate=0).panel()
+    forecaster, _, _ = trained(panel, "ridge", lookback=24)
+    high = panel.bars["high"].copy()
+    high[-5:, 1:] *= 1.1
+    stirred = replace(panel, bars=panel.bars | {"high": high})
+    calm, wild = (forecaster.predict(each).iloc[0] for each in (panel, stirred))
+    assert np.log(wild.q95 / wild.q05) > 1.2 * np.log(calm.q95 / calm.q05)
 
 
 def test_the_chance_of_a_rise_matches_how_often_prices_rose():
