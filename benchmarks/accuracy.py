@@ -2,19 +2,18 @@
 
     python benchmarks/accuracy.py DATA_FOLDER [--models ridge,dlinear] [--files ETTh1,weather]
 
-Finished runs are kept in benchmarks/.accuracy.jsonl, so a stopped run resumes. Delete that file
+Finished runs are kept in benchmarks/.kept.jsonl, so a stopped run resumes. Delete that file
 after changing a model's code. With a filter, the tables are printed and the page is left alone.
 """
 
 import argparse
-import hashlib
-import json
 import sys
 import time
 from pathlib import Path
 
 import pandas as pd
 import torch
+from measure import kept
 
 from cyclecast.bench import read_panel
 from cyclecast.models.model import Training
@@ -23,12 +22,11 @@ from cyclecast.models.protocol import prepare, run_protocol
 from cyclecast.models.recipe import Recipe
 from cyclecast.models.registry import built_in_models, find_model
 
-CACHE = Path(__file__).with_name(".accuracy.jsonl")
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 START, END = "<!-- tables start -->", "<!-- tables end -->"
 
 LONG = (96, 192, 336, 720)
-EVERY = sorted(built_in_models().keys() - {"auto", "lightgbm", "mlp", "smoothing"})  # see auto.md
+EVERY = sorted(built_in_models().keys() - {"auto", "lightgbm"})  # in auto.md; for prices only
 CHEAP = ["dlinear", "emaformer", "itransformer", "naive", "ridge", "seasonal_naive"]
 MAIN = ["autoformer", "emaformer", "semixer", "semixer_mpmc"]  # three seeds on ETTh1 at any cost
 FILES = {
@@ -81,26 +79,23 @@ PUBLISHED_ON_ETTH1 = {
 def run_once(panel: Panel, model: str, recipe: Recipe) -> dict[str, float]:
     """One fit and its test scores, from the cache if the same one has been done."""
     card = prepare(panel, model, recipe)[0].card
-    key = hashlib.sha256((panel.fingerprint() + card.model_dump_json()).encode()).hexdigest()
-    done = map(json.loads, CACHE.read_text().splitlines() if CACHE.exists() else [])
-    if found := next((run for run in done if run["key"] == key), None):
-        return found
-    started = time.process_time()
-    result = run_protocol(panel, model, recipe, "test")
-    run = {
-        "key": key,
-        "lookback": card.design.lookback,
-        "horizon": card.design.horizon,
-        "seed": recipe.seed,
-        "mse": result.scores["mse_scaled"],
-        "mae": result.scores["mae_scaled"],
-        "fit_seconds": result.cpu_seconds,
-        "seconds": time.process_time() - started,
-    }
-    with CACHE.open("a") as file:
-        print(json.dumps(run), file=file)
-    print(f"{model} H={recipe.horizon} seed {recipe.seed}: {run['mse']:.3f}", file=sys.stderr)
-    return run
+
+    def run() -> dict[str, float]:
+        started = time.process_time()
+        result = run_protocol(panel, model, recipe, "test")
+        mse = result.scores["mse_scaled"]
+        print(f"{model} H={recipe.horizon} seed {recipe.seed}: {mse:.3f}", file=sys.stderr)
+        return {
+            "lookback": card.design.lookback,
+            "horizon": card.design.horizon,
+            "seed": recipe.seed,
+            "mse": mse,
+            "mae": result.scores["mae_scaled"],
+            "fit_seconds": result.cpu_seconds,
+            "seconds": time.process_time() - started,
+        }
+
+    return kept(panel.fingerprint() + card.model_dump_json(), run)
 
 
 def run_model(panel: Panel, file: str, model: str, lookback_of: str) -> pd.DataFrame:

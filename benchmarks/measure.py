@@ -4,7 +4,7 @@ import hashlib
 import json
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,6 @@ def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
-def print_header(names: Sequence[str], rows: Iterable[Sequence[object]] = ()) -> None:
-    for cells in (names, ["---"] * len(names), *rows):
-        print_row(*cells)
+def print_header(names: Sequence[str]) -> None:
+    print_row(*names)
+    print_row(*["---"] * len(names))

@@ -70,12 +70,17 @@ class Dropout(nn.Module):
         self.rate = rate
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or not self.rate:
-            return x
+        return x * self._mask(x) if self.training and self.rate else x
+
+    def added_to(self, residual: Tensor, x: Tensor) -> Tensor:
+        """`residual + dropout(x)` in one pass over memory."""
+        return residual.addcmul(x, self._mask(x)) if self.training and self.rate else residual + x
+
+    def _mask(self, x: Tensor) -> Tensor:
         draws = torch.empty((x.numel() + 3) // 4, dtype=torch.int64, device=x.device)
         noise = draws.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
         kept = noise.to(x.dtype).ge_(round((self.rate - 0.5) * INT16_VALUES))
-        return x * kept.div_(1 - self.rate)
+        return kept.mul_(1 / (1 - self.rate))
 
 
 def feed_forward(width: int, hidden: int, dropout: float, bias: bool = True) -> nn.Sequential:
@@ -95,6 +100,10 @@ class CircularConvolution(nn.Linear):
         super().__init__(3 * inputs, outputs, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-1] > self.out_features:  # shift whichever side is narrower
+            taps = self.weight.unflatten(1, (3, -1)).transpose(0, 1).flatten(0, 1)
+            before, own, after = functional.linear(x, taps).chunk(3, dim=-1)
+            return before.roll(1, dims=1) + own + after.roll(-1, dims=1)
         neighbours = torch.cat([x.roll(1, dims=1), x, x.roll(-1, dims=1)], dim=-1)
         return functional.linear(neighbours, self.weight)
 

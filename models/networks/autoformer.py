@@ -10,6 +10,7 @@ from typing import Any, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from cyclecast.models.model import Batch, Loss, Model, Task, Training
 from cyclecast.models.networks._layers import (
@@ -23,6 +24,7 @@ from cyclecast.models.networks._layers import (
 )
 from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, pick_preset
 
+LONGEST_MATRIX = 512
 PAPER = STANDARD_TRAINING | {
     "width": 512,
     "hidden": 2048,
@@ -61,19 +63,41 @@ class AutoformerSettings(Training):
 
 def correlate(query: Tensor, key: Tensor, length: int) -> Tensor:
     """[B, n]: R(τ) = Σ_t query[(t + τ) mod n] · key[t], averaged over the features."""
+    if _by_matrix(length, query):
+        products = key[:, :length] @ query.mT  # [B, t, s]; each wrapped diagonal is one delay
+        shifted = _shifts(length, query.device)[: products.shape[1]]
+        return products.gather(2, shifted.expand(len(query), -1, -1)).sum(dim=1) / query.shape[-1]
     spectrum = torch.fft.rfft(query, length, dim=1) * torch.fft.rfft(key, length, dim=1).conj()
     return torch.fft.irfft(spectrum.mean(dim=-1), length)
 
 
 def aggregate(value: Tensor, delays: Tensor, weights: Tensor, length: int) -> Tensor:
     """[B, n, d]: out[t] = Σ_i weights[i] · value[(t + delays[i]) mod n]."""
+    if _by_matrix(length, value):
+        read = (torch.arange(length, device=value.device)[:, None] + delays[:, None]) % length
+        matrix = weights.new_zeros(len(value), length, length)
+        matrix.scatter_(2, read, weights[:, None].expand_as(read))
+        return matrix[..., : value.shape[1]] @ value[:, :length]
     kernel = weights.new_zeros(len(value), length).scatter(1, delays, weights)
     spectrum = torch.fft.rfft(value, length, dim=1) * torch.fft.rfft(kernel).conj()[..., None]
     return torch.fft.irfft(spectrum, length, dim=1)
 
 
+def _by_matrix(length: int, x: Tensor) -> bool:
+    """An n × n product beats the transforms while n is not much more than the width."""
+    return length <= min(4 * x.shape[-1], LONGEST_MATRIX)
+
+
+def _shifts(length: int, device: torch.device) -> Tensor:
+    steps = torch.arange(length, device=device)
+    return (steps[:, None] + steps) % length
+
+
 class AutoCorrelation(nn.Module):
-    """Sums copies of the source, shifted by the delays at which it best matches the query."""
+    """Sums copies of the source, shifted by the delays at which it best matches the query.
+
+    Nothing but sums lies between the four linear maps, so they are applied as two.
+    """
 
     def __init__(self, settings: AutoformerSettings) -> None:
         super().__init__()
@@ -84,17 +108,23 @@ class AutoCorrelation(nn.Module):
 
     def forward(self, x: Tensor, source: Tensor) -> Tensor:
         """The source is cut, or padded with zeros, to the length of `x`."""
-        mixed = aggregate(self.value(source), *self.delays(x, source), x.shape[1])
-        return self.dropout(self.out(mixed))
+        value = _chained(source, self.value, self.out.weight)
+        mixed = aggregate(value, *self.delays(x, source), x.shape[1])
+        return self.dropout(mixed.add_(self.out.bias))
 
     def delays(self, x: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
         """The chosen delays [B, k] and their weights. Training shares the batch's choice."""
         length = x.shape[1]
-        scores = correlate(self.query(x), self.key(source), length)
+        # The query's bias would add the same to the score of every delay.
+        scores = correlate(x, _chained(source, self.key, self.query.weight.T), length)
         count = min(max(int(self.factor * math.log(length)), 1), length)
         ranked = scores.mean(dim=0, keepdim=True) if self.training else scores
         delays = ranked.topk(count).indices.expand(len(x), -1)
         return delays, scores.gather(1, delays).softmax(dim=-1)
+
+
+def _chained(x: Tensor, first: nn.Linear, second: Tensor) -> Tensor:
+    return functional.linear(x, second @ first.weight, second @ first.bias)
 
 
 class SeasonalNorm(nn.LayerNorm):

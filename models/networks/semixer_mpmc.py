@@ -111,7 +111,7 @@ class MixingBlock(nn.Module):
         self.drop = Dropout(settings.dropout)
         width = settings.width
         self.features = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), self.drop, nn.Linear(width, width), self.drop
+            nn.Linear(width, width), nn.ReLU(inplace=True), self.drop, nn.Linear(width, width)
         )
         if settings.quiet_start:
             start_at_zero(self.tokens_out, self.features[3])
@@ -128,8 +128,8 @@ class MixingBlock(nn.Module):
         kept = slice(self.finer, None)
         own, hidden = tokens[kept], self.drop(hidden.relu())
         update = along_tokens(self.tokens_out.weight[kept], self.tokens_out.bias[kept], hidden)
-        mixed = own + self.drop(update)
-        return mixed + self.features(mixed) + own
+        mixed = self.drop.added_to(own, update)
+        return self.drop.added_to(mixed, self.features(mixed.flatten(0, 1)).view_as(own)).add_(own)
 
 
 def _require_fit(lookback: int, settings: MpmcSettings) -> None:
