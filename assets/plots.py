@@ -3,27 +3,35 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
+import numpy as np
 import pandas as pd
-from matplotlib import font_manager, ticker
+from matplotlib import dates, font_manager, ticker
 from matplotlib.figure import Figure
 
 if TYPE_CHECKING:
     from cyclecast.models.training import History
 
-INK, ACCENT, FAINT, ALERT = "#33415c", "#1f77b4", "#9aa5b1", "#d1495b"
+INK, ACCENT, FAINT, ALERT, WARM = "#33415c", "#1f77b4", "#9aa5b1", "#d1495b", "#e08a1e"
+BANDS = ("forecast", "q05", "q25", "q75", "q95")
 CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "SimHei")
 
 
 @contextmanager
-def canvas(rows: int = 1, height: float = 3.0, **options: Any) -> Iterator[tuple[Figure, Any]]:
+def canvas(
+    rows: int = 1, height: float = 3.0, width: float = 8.0, **options: Any
+) -> Iterator[tuple[Figure, Any]]:
     installed = {font.name for font in font_manager.fontManager.ttflist}
     style: Any = {
-        "font.family": ["DejaVu Sans", *(name for name in CHINESE_FONTS if name in installed)],
+        "font.family": [
+            "DejaVu Sans",
+            *(name for name in CHINESE_FONTS if name in installed),
+            "sans-serif",
+        ],
         "font.size": 9,
         "text.parse_math": False,  # a series may be called "$US"
         "axes.spines.top": False,
@@ -34,9 +42,9 @@ def canvas(rows: int = 1, height: float = 3.0, **options: Any) -> Iterator[tuple
         "date.converter": "concise",
     }
     with mpl.rc_context(style):
-        figure = Figure(figsize=(8, height))
+        figure = Figure(figsize=(width, height))
         # Fixed margins: an automatic layout would draw everything twice.
-        figure.subplots_adjust(0.09, 0.5 / height, 0.98, 1 - 0.35 / height, hspace=0.35)
+        figure.subplots_adjust(0.7 / width, 0.5 / height, 0.98, 1 - 0.35 / height, hspace=0.35)
         yield figure, figure.subplots(rows, **options)
 
 
@@ -44,6 +52,14 @@ def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # glyphs that no installed font has
         figure.savefig(buffer, format="png", dpi=90)
+    return buffer.getvalue()
+
+
+def svg(figure: Figure) -> bytes:
+    """Text stays text, so the reader's fonts draw any script."""
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), mpl.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(buffer, format="svg")
     return buffer.getvalue()
 
 
@@ -57,12 +73,7 @@ def adjustment(clean: pd.DataFrame, suspensions: pd.DataFrame, prices: bool) -> 
         if adjusted:
             axes.plot(clean["ts"], clean["raw_value"], color=FAINT, label="as traded")
         axes.plot(clean["ts"], clean["value"], color=INK, label="adjusted" if adjusted else "value")
-        if len(suspensions):
-            marks = [0.02] * len(suspensions)
-            along = axes.get_xaxis_transform()
-            axes.plot(
-                suspensions["ts"], marks, "|", color=ALERT, transform=along, label="suspended"
-            )
+        _mark(axes, suspensions["ts"], "|", ALERT, "suspended")
         if prices and clean["value"].max() > 10 * clean["value"].min():
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")
@@ -71,18 +82,33 @@ def adjustment(clean: pd.DataFrame, suspensions: pd.DataFrame, prices: bool) -> 
     return figure
 
 
-def decomposition(features: pd.DataFrame, prices: bool) -> Figure:
-    with canvas(3, 5, sharex=True, height_ratios=[2, 1, 1]) as (figure, (top, middle, bottom)):
-        level = features["trend"] + features["cycle"]
-        top.plot(features["ts"], level, color=FAINT, label="log price" if prices else "value")
-        top.plot(features["ts"], features["trend"], color=INK, label="one-sided HP trend")
-        top.set_title(features["series_id"].iloc[0])
-        figure.legend(ncols=2, loc="upper right")
-        middle.plot(features["ts"], features["sigma"], color=INK)
-        middle.set_title("trailing σ")
-        bottom.plot(features["ts"], features["z"], color=ACCENT)
+def decomposition(
+    features: pd.DataFrame,
+    prices: bool,
+    suspensions: Collection[pd.Timestamp] = (),
+    ex_dates: Collection[pd.Timestamp] = (),
+    width: float = 8.0,
+) -> Figure:
+    times, in_units = features["ts"], np.exp if prices else np.asarray
+    with canvas(3, 4.6, width, sharex=True, height_ratios=[2, 1, 1]) as (figure, panels):
+        top, middle, bottom = panels
+        level = in_units(features["trend"] + features["cycle"])
+        top.plot(times, level, color=FAINT, label="adjusted price" if prices else "value")
+        top.plot(times, in_units(features["trend"]), color=INK, label="one-sided HP trend")
+        _mark(top, suspensions, "|", ALERT, "suspended")
+        _mark(top, ex_dates, "^", WARM, "ex-date")
+        figure.legend(ncols=4, loc="upper right")
+        middle.plot(times, features["cycle"], color=INK)
+        middle.set_title("cycle, in logs" if prices else "cycle")
+        bottom.plot(times, features["z"], color=ACCENT)
         bottom.set_title("z = cycle / σ")
     return figure
+
+
+def _mark(axes: Any, times: Collection[pd.Timestamp], marker: str, color: str, label: str) -> None:
+    if len(times):
+        along = axes.get_xaxis_transform()
+        axes.plot(times, [0.03] * len(times), marker, color=color, transform=along, label=label)
 
 
 def splits(windows: pd.DataFrame) -> Figure:
@@ -142,6 +168,7 @@ def by_step(rows: pd.DataFrame) -> Figure:
     ranked = (rows["metric"] == "decay_rank_ic").any()
     first = ("decay_rank_ic", "RankIC with each step's own return") if ranked else ("mae", "MAE")
     with canvas(2, 4.4, sharex=True) as (figure, (top, bottom)):
+        figure.subplots_adjust(right=0.8)
         for axes, (metric, title) in ((top, first), (bottom, ("coverage_90", "90% coverage"))):
             for model, own in rows.groupby("model"):
                 own = own[own["metric"] == metric]
@@ -151,13 +178,13 @@ def by_step(rows: pd.DataFrame) -> Figure:
         bottom.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         bottom.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
         bottom.set_xlabel("step")
-        top.legend(ncols=4)
+        top.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
-def portfolios(rows: pd.DataFrame) -> Figure:
+def portfolios(rows: pd.DataFrame, width: float = 8.0) -> Figure:
     """`rows` are those of `portfolio`."""
-    with canvas(height=3.4) as (figure, axes):
+    with canvas(height=3.4, width=width) as (figure, axes):
         market = rows.drop_duplicates("ts")
         axes.plot(
             market["ts"], market["benchmark"], color=FAINT, linewidth=2, label="equal weights"
@@ -169,13 +196,21 @@ def portfolios(rows: pd.DataFrame) -> Figure:
     return figure
 
 
-def fan(history: pd.Series, forecast: pd.DataFrame) -> Figure:
-    with canvas() as (figure, axes):
+def fan(history: pd.Series, forecast: pd.DataFrame, small: bool = False) -> Figure:
+    """A `small` one leaves its title and legend to the page around it."""
+    start = forecast[:1].assign(ts=forecast["origin"], **dict.fromkeys(BANDS, forecast["last"]))
+    rows = pd.concat([start, forecast])
+    with canvas(height=2.3, width=3.8) if small else canvas() as (figure, axes):
         axes.plot(history.index, history, color=INK, label="observed")
         for low, high, label in (("q05", "q95", "90%"), ("q25", "q75", "50%")):
             shade = {"color": ACCENT, "alpha": 0.15 if label == "90%" else 0.3, "linewidth": 0}
-            axes.fill_between(forecast["ts"], forecast[low], forecast[high], label=label, **shade)
-        axes.plot(forecast["ts"], forecast["forecast"], ".-", color=ACCENT, label="forecast")
-        axes.set_title(forecast["series_id"].iloc[0])
-        figure.legend(ncols=4, loc="upper right")
+            axes.fill_between(rows["ts"], rows[low], rows[high], label=label, **shade)
+        axes.plot(rows["ts"], rows["forecast"], color=ACCENT, label="forecast")
+        if small:
+            figure.subplots_adjust(left=0.14, top=0.94)
+            axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+            axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        else:
+            axes.set_title(forecast["series_id"].iloc[0])
+            figure.legend(ncols=4, loc="upper right")
     return figure

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 import torch
 
-from cyclecast.bench import read_panel
+from cyclecast.assets.refresh import read_panel
 from cyclecast.models.fitting import score
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.panel import Panel

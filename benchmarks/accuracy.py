@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from measure import kept
 
-from cyclecast.bench import read_panel
+from cyclecast.assets.refresh import read_panel
 from cyclecast.models.model import Training
 from cyclecast.models.panel import Panel
 from cyclecast.models.protocol import prepare, run_protocol

@@ -9,7 +9,7 @@ from statistics import mean
 
 import torch
 
-from cyclecast.bench import read_panel
+from cyclecast.assets.refresh import read_panel
 from cyclecast.models.protocol import run_protocol
 from cyclecast.models.recipe import Recipe
 

@@ -2,8 +2,8 @@
 
     python benchmarks/time_to_accuracy.py DATA_FOLDER [--only emaformer|auto] [--rows 96]
 
-`auto` needs the `benchmarks` extra. The slow side of each race takes up to half an hour, and is kept
-in benchmarks/.kept.jsonl.
+`auto` needs the `benchmarks` extra. The slow side of each race takes up to half an hour, and is
+kept in benchmarks/.kept.jsonl.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from measure import kept, print_header, print_row
 
-from cyclecast.bench import read_panel
+from cyclecast.assets.refresh import read_panel
 from cyclecast.models.panel import Panel
 from cyclecast.models.protocol import SplitName, published_split, run_protocol
 from cyclecast.models.recipe import Recipe

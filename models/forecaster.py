@@ -19,11 +19,11 @@ from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration
 from cyclecast.models.model import CALENDAR_FEATURES, Model, Task
 from cyclecast.models.panel import Panel
+from cyclecast.models.passes import forward_all
 from cyclecast.models.predictor import Predictor
 from cyclecast.models.registry import find_model, model_name, resolve_settings, source_of
 from cyclecast.models.scores import ranks_stocks
 from cyclecast.models.transforms.covariates import require_known
-from cyclecast.models.windows import Windows
 
 FORMAT = 1
 CELLS_PER_BLOCK = 500_000  # forecasts held in memory at once
@@ -99,17 +99,36 @@ class Forecaster:
         On prices it also needs the columns in `design.bars`, as the `clean` table has them.
         The intervals come from `calibration`, or else from the state that it was saved with.
         """
+        inputs = self.inputs_from(data)
+        origins = [len(inputs.panel.times) - 1] if origins is None else origins
+        blocks = (self._bounded(each, inputs, calibration) for each in self.blocks(inputs, origins))
+        return pd.concat([block.rows() for block in blocks], ignore_index=True)
+
+    def predict_each(
+        self, requests: Sequence[Inputs], calibration: Calibration | None = None
+    ) -> list[Forecasts | UserError | TrainingError]:
+        """What `predict` makes of each one's last row, or its error, in shared passes."""
+        answers: dict[int, Forecasts | UserError | TrainingError] = {}
+        jobs = {}
+        for index, inputs in enumerate(requests):
+            try:
+                jobs[index] = inputs, self._checked(inputs, [len(inputs.panel.times) - 1])
+            except UserError as error:
+                answers[index] = error
+        for (index, job), output in zip(jobs.items(), self._outputs([*jobs.values()]), strict=True):
+            try:
+                answers[index] = self._bounded(self._in_units(*job, output), job[0], calibration)
+            except TrainingError as error:
+                answers[index] = error
+        return [answers[index] for index in range(len(requests))]
+
+    def inputs_from(self, data: pd.DataFrame | Panel | Inputs) -> Inputs:
+        design = self.design
         if isinstance(data, pd.DataFrame):
-            design = self.design
             data = Panel.from_rows(
                 data, design.kind, design.timeline, design.past.names, design.known.names
             )
-        inputs = data if isinstance(data, Inputs) else Inputs(self.design, data)
-        origins = [len(inputs.panel.times) - 1] if origins is None else origins
-        blocks = self.blocks(inputs, origins)
-        if state := calibration or self.calibration:
-            blocks = (state.apply(block, inputs) for block in blocks)
-        return pd.concat([block.rows() for block in blocks], ignore_index=True)
+        return data if isinstance(data, Inputs) else Inputs(design, data)
 
     def usable(self, inputs: Inputs, origins: Origins) -> np.ndarray:
         """The origins at which enough series have the history that a forecast needs."""
@@ -118,12 +137,11 @@ class Forecaster:
 
     def blocks(self, inputs: Inputs, origins: Origins) -> Iterator[Forecasts]:
         """Forecasts from the usable origins, a bounded number at a time."""
-        rows = self.usable(inputs, origins)
-        self._require_enough(inputs, origins, rows)
-        self.predictor.to(inputs.device).eval()
+        rows = self._checked(inputs, origins)
         size = max(CELLS_PER_BLOCK // (len(inputs.series) * self.design.horizon), 1)
         for start in range(0, len(rows), size):
-            yield self._forecast(inputs, rows[start : start + size])
+            job = inputs, rows[start : start + size]
+            yield self._in_units(*job, *self._outputs([job]))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -151,17 +169,11 @@ class Forecaster:
         forecaster.predictor.load_state_dict(tensors)
         return forecaster
 
-    @torch.no_grad()
-    def _forecast(self, inputs: Inputs, rows: np.ndarray) -> Forecasts:
+    def _outputs(self, jobs: list[tuple[Inputs, np.ndarray]]) -> list[np.ndarray]:
+        return forward_all(self.predictor, jobs, self.whole_origins)
+
+    def _in_units(self, inputs: Inputs, rows: np.ndarray, output: np.ndarray) -> Forecasts:
         horizon, prices = self.design.horizon, self.design.kind == "prices"
-        output = np.full((len(rows), len(inputs.series), horizon), np.nan)
-        place = np.zeros(len(inputs.times), dtype=int)
-        place[rows] = np.arange(len(rows))
-        windows = Windows(inputs, rows, self.whole_origins)
-        for index in windows.chunks():
-            at, columns = windows.locate(index)
-            scaled = self.predictor(inputs.batch(at, columns)).cpu().numpy()
-            output[place[at.cpu().numpy()][:, None], columns.cpu().numpy()] = scaled
         ready = inputs.ready[rows]
         if not np.isfinite(output[ready]).all():
             raise TrainingError(f"{self.name} forecast a value that is not finite.")
@@ -176,8 +188,13 @@ class Forecaster:
         parts = inputs.series, times[rows], times[ahead], last, forecast, actual
         return Forecasts(self.design.kind, *parts, market_wide=self.ranks)
 
-    def _require_enough(self, inputs: Inputs, origins: Origins, usable: np.ndarray) -> None:
-        design = self.design
+    def _bounded(self, block: Forecasts, inputs: Inputs, given: Calibration | None) -> Forecasts:
+        state = given or self.calibration
+        return state.apply(block, inputs) if state else block
+
+    def _checked(self, inputs: Inputs, origins: Origins) -> np.ndarray:
+        """The usable origins. Rows that can give no forecast are refused with the cause."""
+        design, usable = self.design, self.usable(inputs, origins)
         if design.kind == "series":
             absent = [name for name in design.series.names if name not in inputs.panel.series]
             if absent and (self.whole_origins or len(absent) == len(design.series.names)):
@@ -196,6 +213,7 @@ class Forecaster:
                 f"warm-up), and got {found}."
             )
         require_known(inputs.panel.known, design, inputs.times[usable.max() + design.horizon])
+        return usable
 
 
 class _Header(BaseModel):

@@ -49,19 +49,23 @@ class Forecasts:
 
     def rows(self) -> pd.DataFrame:
         """One row a forecast."""
+        column, columns = self.columns()
+        return pd.DataFrame(
+            {"series_id": pd.array(self.series, dtype="str").take(column)} | columns
+        )
+
+    def columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Each row's position in `series`, and the other columns of `rows`."""
         origin, column, step = at = np.nonzero(np.isfinite(self.forecast))
         blank = np.full((len(origin), len(LEVELS)), np.nan)
         quantiles = blank if self.quantiles is None else self.quantiles[at]
-        return pd.DataFrame(
-            {
-                "series_id": pd.array(self.series, dtype="str").take(column),
-                "origin": self.origins[origin],
-                "step": step + 1,
-                "ts": self.times[origin, step],
-                "last": self.last[origin, column],
-                "forecast": self.forecast[at],
-                "actual": self.actual[at],
-                **dict(zip(LEVELS, quantiles.T, strict=True)),
-                **({} if self.p_rise is None else {"p_rise": self.p_rise[at]}),
-            }
-        )
+        return column, {
+            "origin": self.origins[origin],
+            "step": step + 1,
+            "ts": self.times[origin, step],
+            "last": self.last[origin, column],
+            "forecast": self.forecast[at],
+            "actual": self.actual[at],
+            **dict(zip(LEVELS, quantiles.T, strict=True)),
+            **({} if self.p_rise is None else {"p_rise": self.p_rise[at]}),
+        }

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -19,6 +18,7 @@ from cyclecast.models.transforms.covariates import (
     scaled_covariates,
 )
 from cyclecast.models.transforms.features import compute_features
+from cyclecast.models.transforms.rolling import carried_forward
 from cyclecast.models.volatility import Volatility
 
 Z_LIMIT = 25.0  # z after a flat stretch can be in the thousands
@@ -35,7 +35,7 @@ class Inputs:
             raise UserError(f"The model forecasts {design.kind}, but the data is {panel.kind}.")
         self.design, self.panel, self.device = design, panel, torch.device(device)
         horizon, prices = design.horizon, design.kind == "prices"
-        self.times = panel.times.append(design.timeline.following(panel.times[-1], horizon))
+        self.times = design.timeline.extended(panel.times, horizon)
         self.series = panel.series if prices else design.series.names
         values = self._in_model_order(panel.values, np.nan)
         self.ready = self._in_model_order(forecastable(panel, design.lookback, design.history), 0)
@@ -49,9 +49,7 @@ class Inputs:
         self._gain = None if gain is None else self._tensor(np.nan_to_num(gain))
         self._slope = self._tensor(np.nan_to_num(slope))
         self._ready = self._tensor(self.ready, torch.bool)
-        self._channel = self._tensor(
-            pd.Index(design.series.names).get_indexer(list(self.series)), torch.int64
-        )
+        self._channel = self._tensor(_positions(self.series, design.series.names), torch.int64)
         self._targets = self._tensor(self.values[1:].T, torch.float64).unfold(1, horizon, 1)
         self._base, self._unit, self._growth = (
             self._tensor(part, torch.float64) for part in (self.base, self.unit, self.growth)
@@ -114,7 +112,7 @@ class Inputs:
     def _series(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
         design = self.design
         std = np.array(design.series.std)
-        self.last = _carry_forward(values)
+        self.last = carried_forward(values)
         self.base = np.broadcast_to(design.series.mean, values.shape)
         self.unit = np.broadcast_to(std, values.shape)
         slope, gain = np.zeros_like(values), np.ones_like(values)
@@ -124,11 +122,11 @@ class Inputs:
             )
             if design.scale == "rolling":
                 # The stored floor depends on where the history starts; this one does not.
-                self.unit = np.fmax(_carry_forward(features.sigma), 0.05 * std)
+                self.unit = np.fmax(carried_forward(features.sigma), 0.05 * std)
                 gain = std / self.unit
             if design.trend == "hp":
-                self.base = _carry_forward(features.trend)
-                slope = _carry_forward(features.slope) / self.unit
+                self.base = carried_forward(features.trend)
+                slope = carried_forward(features.slope) / self.unit
         length, count = values.shape
         # A late series' scaler comes from its first window, so it is blank until that has passed.
         first_full = np.isfinite(values).argmax(axis=0) + design.lookback - 1
@@ -163,11 +161,12 @@ class Inputs:
     def _in_model_order(self, cells: np.ndarray, absent: float) -> np.ndarray:
         if self.series == self.panel.series:
             return cells
-        column = pd.Index(self.panel.series).get_indexer(list(self.series))
+        column = _positions(self.series, self.panel.series)
         return np.where(column >= 0, cells[:, column], absent).astype(cells.dtype)
 
     def _tensor(self, array: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
-        array = np.require(array, requirements=["C", "W"])
+        if not (array.flags.c_contiguous and array.flags.writeable):
+            array = array.copy()
         return torch.from_numpy(array).to(self.device, dtype)
 
 
@@ -175,5 +174,7 @@ def _cells(rows: Tensor, columns: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return rows.cpu().numpy()[:, None], columns.cpu().numpy()
 
 
-def _carry_forward(cells: np.ndarray) -> np.ndarray:
-    return pd.DataFrame(cells).ffill().to_numpy()
+def _positions(names: tuple[str, ...], among: tuple[str, ...]) -> np.ndarray:
+    """-1 for a name that is not among them."""
+    place = {name: index for index, name in enumerate(among)}
+    return np.array([place.get(name, -1) for name in names])

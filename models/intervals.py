@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -139,7 +140,7 @@ def _scaled(block: Forecasts, unit: np.ndarray) -> np.ndarray:
 
 def _unit(block: Forecasts, inputs: Inputs) -> np.ndarray:
     """[O, N, 1]"""
-    rows = inputs.times.get_indexer(block.origins)
+    rows = inputs.times.to_numpy().searchsorted(block.origins)
     unit = np.stack(
         [
             inputs.volatility.at(row, inputs.ready[row] if block.market_wide else None)
@@ -158,15 +159,20 @@ def _with_intervals(
     block: Forecasts, unit: np.ndarray, offsets: np.ndarray, stretch: np.ndarray
 ) -> Forecasts:
     """`stretch` is [O or 1, S, watched steps, 2]."""
-    horizon = offsets.shape[1]
-    steps, watched = np.arange(1, horizon + 1), watched_steps(horizon)
-    spread = np.stack([np.interp(steps, watched, one) for one in np.eye(len(watched))], axis=1)
+    spread = _interpolation(offsets.shape[1])
     errors = _stretched(offsets, spread @ stretch) * unit[..., None]  # [O, N, H, 5]
     if block.kind == "series":
         return replace(block, quantiles=block.forecast[..., None] + errors)
     expected = np.log(block.forecast / block.last[..., None])
     quantiles = block.forecast[..., None] * np.exp(errors)
     return replace(block, quantiles=quantiles, p_rise=_chance_of_rise(expected, errors))
+
+
+@cache
+def _interpolation(horizon: int) -> np.ndarray:
+    """[H, watched steps]"""
+    steps, watched = np.arange(1, horizon + 1), watched_steps(horizon)
+    return np.stack([np.interp(steps, watched, one) for one in np.eye(len(watched))], axis=1)
 
 
 def _chance_of_rise(expected: np.ndarray, errors: np.ndarray) -> np.ndarray:

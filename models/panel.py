@@ -1,9 +1,11 @@
 """A dataset in memory: every series on one grid of times."""
 
 import hashlib
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from itertools import compress
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,8 @@ from cyclecast.models.errors import UserError
 from cyclecast.models.timeline import Timeline
 
 Kind = Literal["prices", "series"]
+EARLIEST, LATEST = np.datetime64("1680"), np.datetime64("2260")  # what any library can hold
+NO_COVARIATES = pd.DataFrame()
 
 
 @dataclass(frozen=True)
@@ -42,25 +46,69 @@ class Panel:
         The series named in `past` and `known` are covariates. Prices may also bring `open`,
         `high` and `low`, adjusted like `value`, and `volume` and `amount`.
         """
-        rows = _typed(rows, timeline)
-        before, ahead = _columns(rows, past), _columns(rows, known)
+        for name in ("series_id", "ts", "value"):
+            if name not in rows:
+                raise UserError(f"The rows need series_id, ts and value; {name} is missing.")
+        rows = rows.dropna(subset=["series_id", "ts", "value"])
+        try:
+            numbers = {
+                name: pd.to_numeric(rows[name]).to_numpy(float)
+                for name in ("value", *COLUMNS)
+                if name in rows
+            }
+        except (ValueError, TypeError) as error:
+            raise UserError(f"Values must be numbers: {error}") from None
+        columns = {"series_id": rows["series_id"].astype(str), "ts": rows["ts"], **numbers}
+        return cls.from_columns(columns, kind, timeline, past, known)
+
+    @classmethod
+    def from_columns(
+        cls,
+        columns: Mapping[str, Any],
+        kind: Kind,
+        timeline: Timeline,
+        past: Sequence[str] = (),
+        known: Sequence[str] = (),
+        most_cells: float = math.inf,
+    ) -> Self:
+        """Like `from_rows`, from arrays that have no blank `series_id`, `ts` or `value`."""
+        column, names = pd.factorize(columns["series_id"], sort=True)
+        moment, spellings = pd.factorize(columns["ts"])
+        stamps, names = _parse_times(spellings, timeline), names.tolist()
+        numbers = {name: columns[name] for name in ("value", *COLUMNS) if name in columns}
+
+        def covariates(wanted: Sequence[str]) -> pd.DataFrame:
+            own = {name: column == names.index(name) for name in wanted if name in names}
+            parts = {
+                name: pd.Series(numbers["value"][at], stamps[moment[at]]).groupby(level=0).last()
+                for name, at in own.items()
+            }
+            return pd.DataFrame(parts) if parts else NO_COVARIATES
+
+        before, ahead = covariates(past), covariates(known)
         if past or known:
-            rows = rows[~rows["series_id"].isin([*past, *known])]
-        if rows.empty:
+            target = ~np.isin(names, [*past, *known])
+            kept = target[column]
+            column, moment = (target.cumsum() - 1)[column[kept]], moment[kept]
+            names = list(compress(names, target))
+            numbers = {name: cells[kept] for name, cells in numbers.items()}
+        if not len(column):
             raise UserError("There are no rows with a value.")
-        column, series = pd.factorize(rows["series_id"], sort=True)
-        position, observed = pd.factorize(pd.DatetimeIndex(rows["ts"]).as_unit("us"), sort=True)
-        times = timeline.grid(observed[0], observed[-1]).union(observed).as_unit("us")
-        values = np.full((len(times), len(series)), np.nan)
-        at, close = (times.get_indexer(observed)[position], column), rows["value"].to_numpy(float)
+        observed = np.unique(stamps[np.bincount(moment, minlength=len(stamps)) > 0])
+        first, last = pd.Timestamp(observed[0]), pd.Timestamp(observed[-1])
+        if (last - first) / timeline.step * len(names) > most_cells:
+            raise UserError(f"The rows are too few for their span, {first} to {last}.")
+        times = np.union1d(timeline.grid(first, last).as_unit("us"), observed)
+        values = np.full((len(times), len(names)), np.nan)
+        at, close = (times.searchsorted(stamps)[moment], column), numbers.pop("value")
         values[at] = close
-        if np.isfinite(values).sum() < len(rows):
+        if np.isfinite(values).sum() < len(close):
             raise UserError("The rows repeat a series_id and ts, or hold an infinite value.")
-        if kind == "prices" and (values <= 0).any():
+        if kind == "prices" and (close <= 0).any():
             raise UserError("Prices must be positive. Leave suspended sessions out.")
-        extra = {name: rows[name].to_numpy(float) for name in COLUMNS if name in rows}
-        bars = lay_out(extra, close, at, values.shape) if kind == "prices" else {}
-        return cls(kind, timeline, times, tuple(series), values, None, before, ahead, bars)
+        bars = lay_out(numbers, close, at, values.shape) if kind == "prices" else {}
+        index = pd.DatetimeIndex(times)
+        return cls(kind, timeline, index, tuple(names), values, None, before, ahead, bars)
 
     def until(self, last: pd.Timestamp) -> Self:
         """The panel as it stood at `last`, without the series that had not started."""
@@ -85,23 +133,15 @@ class Panel:
         return digest.hexdigest()[:16]
 
 
-def _typed(rows: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
-    for name in ("series_id", "ts", "value"):
-        if name not in rows:
-            raise UserError(f"The rows need series_id, ts and value; {name} is missing.")
-    rows = rows.dropna(subset=["series_id", "ts", "value"])
+def _parse_times(spellings: Any, timeline: Timeline) -> np.ndarray:
     try:
-        ts = pd.to_datetime(rows["ts"], format="ISO8601")
-        numbers = {name: pd.to_numeric(rows[name]) for name in ("value", *COLUMNS) if name in rows}
+        # A zoned grid is in UTC, where the offsets of summer and winter can meet.
+        times = pd.to_datetime(
+            spellings, format="ISO8601", utc=bool(timeline.timezone), cache=False
+        )
     except (ValueError, TypeError) as error:
-        raise UserError(f"ts must hold ISO 8601 times, and values numbers: {error}") from None
-    if ts.dt.tz is not None:
-        ts = ts.dt.tz_convert(None) if timeline.timezone else ts.dt.tz_localize(None)
-    return pd.DataFrame({"series_id": rows["series_id"].astype(str), "ts": ts, **numbers})
-
-
-def _columns(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    if not names:
-        return pd.DataFrame()
-    own = rows[rows["series_id"].isin(names)]
-    return own.pivot_table(index="ts", columns="series_id", values="value", aggfunc="last")
+        raise UserError(f"ts must hold ISO 8601 times: {str(error).splitlines()[0]}") from None
+    stamps = (times.tz_localize(None) if times.tz else times).to_numpy("M8[us]")
+    if not ((stamps >= EARLIEST) & (stamps < LATEST)).all():
+        raise UserError(f"Every ts must be a time between the years {EARLIEST} and {LATEST}.")
+    return stamps

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cyclecast.models.design import Design
 from cyclecast.models.forecasts import Forecasts
+from cyclecast.models.transforms.rolling import places
 
 MIN_STOCKS_TO_RANK = 10
 NO_CHANGE = 1e-12  # a smaller return is rounding
@@ -128,13 +129,13 @@ def correlations(predicted: np.ndarray, actual: np.ndarray) -> dict[str, np.ndar
     origins, stocks, steps = both.shape
     # Rounded, so that equal returns tie whatever the prices' scale.
     pair = [
-        pd.DataFrame(np.where(both, part, np.nan).transpose(0, 2, 1).reshape(-1, stocks).round(12))
+        np.where(both, part, np.nan).transpose(0, 2, 1).reshape(-1, stocks).round(12)
         for part in (predicted, actual)
     ]
-    ranks = [part.rank(axis=1) for part in pair]
+    ranks = [places(part) for part in pair]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all-NaN rows
         return {
-            name: _pearson(x.to_numpy(float), y.to_numpy(float)).reshape(origins, steps)
+            name: _pearson(x, y).reshape(origins, steps)
             for name, (x, y) in {"ic": pair, "rank_ic": ranks}.items()
         }
 

@@ -1,5 +1,7 @@
 """The grid of times that a dataset's rows lie on, and how it continues past the last row."""
 
+from functools import cache, lru_cache
+
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
@@ -44,6 +46,10 @@ class Timeline(BaseModel):
             raise market.ran_out()
         return times
 
+    def extended(self, times: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
+        """`times`, and the `count` that follow them."""
+        return pd.DatetimeIndex(np.concatenate([times, _following(self, times[-1], count)]))
+
     def _bars_of(self, sessions: pd.DatetimeIndex) -> pd.DatetimeIndex:
         days = sessions.repeat(len(self.bars))
         times = days + pd.to_timedelta(np.tile(self.bars, len(sessions)), unit="min")
@@ -60,15 +66,14 @@ class Timeline(BaseModel):
     @property
     def step(self) -> pd.Timedelta:
         """The usual distance between rows: a day for sessions, about 30 days for months."""
-        times = pd.date_range("2001-01-01", periods=10, freq=self.frequency)
-        return pd.Series(times).diff().median()
+        return _usual_step(self.frequency)
 
     def ticks(self, times: pd.DatetimeIndex) -> np.ndarray:
         """Whole steps since 1970 on the wall clock, so that `tick % period` is a phase."""
         local = self.local(times)
         if self.step >= 28 * DAY:
             return np.asarray((local.year * 12 + local.month - 1) // round(self.step / DAY / 30.4))
-        return np.asarray((local - pd.Timestamp(0)) // self.step)
+        return (local.to_numpy() - np.datetime64(0, "s")) // self.step.to_timedelta64()
 
     @property
     def periods(self) -> tuple[int, ...]:
@@ -77,3 +82,11 @@ class Timeline(BaseModel):
         if days < 1:
             return round(1 / days), round(7 / days)
         return (7,) if days == 1 else (max(round(365 / days), 1),)
+
+
+@cache
+def _usual_step(frequency: str) -> pd.Timedelta:
+    return pd.Series(pd.date_range("2001-01-01", periods=10, freq=frequency)).diff().median()
+
+
+_following = lru_cache(maxsize=64)(Timeline.following)  # most requests end at the same time

@@ -1,6 +1,6 @@
 """How large each series' next errors will be, up to a constant that calibration supplies."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -72,6 +72,7 @@ class Volatility:
         return sliding_window_view(ranges, self._memory)
 
 
+@cache
 def _decay(half_life: float, length: int) -> np.ndarray:
     """Exponential weights that sum to 1, oldest first."""
     weights = 0.5 ** (np.arange(length)[::-1] / half_life)

@@ -4,7 +4,7 @@
 dots reach into tables, as in `{"model.semixer.width": 32}`. Mistakes raise `UserError`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +17,15 @@ from cyclecast.assets.forecasts.latest import latest_forecast
 from cyclecast.assets.project import Project
 from cyclecast.assets.promotion import contest, succession
 from cyclecast.assets.storage import cleaned, results, tables
+from cyclecast.assets.storage.registry import Version
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
     from cyclecast.assets.cleaning.profile import Profile
+    from cyclecast.explaining.explain import Explanation
     from cyclecast.models.forecaster import Forecaster
     from cyclecast.models.intervals import Calibration
+    from cyclecast.notebook import Fitted
 
 Folder = Path | str
 Settings = Mapping[str, Any] | None
@@ -30,8 +33,7 @@ Settings = Mapping[str, Any] | None
 
 def add(name: str, *paths: Folder, settings: Settings = None, folder: Folder = ".") -> "Profile":
     """Register files, folders or globs under a name, load them, and say what was understood."""
-    from cyclecast.assets.cleaning.clean import clean
-    from cyclecast.assets.ingestion.load import ingest
+    from cyclecast.assets.refresh import load_and_clean
 
     project = Project.at(folder)
     table = config.draft_dataset(
@@ -41,9 +43,7 @@ def add(name: str, *paths: Folder, settings: Settings = None, folder: Folder = "
     with dataset.locked():
         is_new = cleaned.load_profile(dataset.database, name) is None
         try:
-            for note in ingest(project, name, dataset.settings, strict=True).notes:
-                dataset.say(note)
-            profile = clean(project, name, dataset.settings)
+            profile = load_and_clean(project, name, dataset.settings, True, dataset.say)
         except UserError:
             if is_new:
                 cleaned.forget(dataset.database, name)
@@ -117,11 +117,60 @@ def forecast(name: str, *, folder: Folder = ".") -> pd.DataFrame:
 
 def load(name: str, version: int | None = None, *, folder: Folder = ".") -> "Forecaster":
     """A registered version, or else the champion. Its `predict` takes `series_id, ts, value`."""
-    registry = _open(name, folder).registry
-    number = version or registry.aliases().get("champion")
-    if number is None:
-        raise UserError(f"{name} has no champion yet. Run `cyclecast run {name}`.")
-    return registry.load(registry.version(number))
+    dataset = _open(name, folder)
+    return dataset.registry.load(_version(dataset, version))
+
+
+def predict(
+    name: str, rows: pd.DataFrame | None = None, *, version: int | None = None, folder: Folder = "."
+) -> pd.DataFrame:
+    """The forecast past the last of `rows`, or of the stored ones. Nothing is issued or stored.
+
+    `rows` are like those of the `clean` table. The intervals are as the nights have adapted them.
+    """
+    from cyclecast.assets.forecasts.calibration import latest_calibration
+
+    dataset = _open(name, folder)
+    chosen = _version(dataset, version)
+    forecaster = dataset.registry.load(chosen)
+    state = latest_calibration(dataset, chosen.run_id, forecaster)
+    forecasts = forecaster.predict(dataset.panel if rows is None else rows, calibration=state)
+    return forecasts.drop(columns="actual").assign(model=chosen.model, version=chosen.number)
+
+
+def fit(frame: pd.DataFrame, model: str = "auto", *, settings: Settings = None) -> "Fitted":
+    """Fit a model on a DataFrame in any layout that a file may have. Nothing is stored."""
+    from cyclecast.notebook import fit_frame
+
+    table = config.apply_overrides({}, config.as_overrides(settings))
+    return fit_frame(frame, model, config.validate("fit", table))
+
+
+def report(
+    name: str, out: Folder | None = None, *, series: Sequence[str] = (), folder: Folder = "."
+) -> Path:
+    """Write the morning's page, with plots of these `series` first, and return where it is."""
+    from cyclecast.report.page import write_report
+
+    return write_report(_open(name, folder), None if out is None else Path(out), series)
+
+
+def explain(
+    name: str,
+    model: str | None = None,
+    *,
+    version: int | None = None,
+    series: str | None = None,
+    origin: Any = None,
+    threshold: float | None = None,
+    ablation: bool = True,
+    folder: Folder = ".",
+) -> "Explanation":
+    """What `semixer`, `autoformer` or `emaformer` read and did, as tables and figures."""
+    from cyclecast.explaining.explain import explain_dataset
+
+    dataset = _open(name, folder)
+    return explain_dataset(dataset, model, version, series, origin, threshold, ablation)
 
 
 def calibration(name: str, *, folder: Folder = ".") -> "Calibration":
@@ -222,14 +271,18 @@ def _open(name: str, folder: Folder, settings: Settings = None) -> Dataset:
     return Dataset.open(Project.at(folder), name, config.as_overrides(settings))
 
 
+def _version(dataset: Dataset, number: int | None) -> Version:
+    if number is None:
+        return succession.current_champion(dataset)
+    return dataset.registry.version(number)
+
+
 def _refreshed(name: str, settings: Settings, folder: Folder) -> Dataset:
     """The dataset, with its files loaded and cleaned."""
-    from cyclecast.assets.cleaning.clean import clean
-    from cyclecast.assets.ingestion.load import ingest
+    from cyclecast.assets.refresh import load_and_clean
 
     with _open(name, folder, settings).locked() as dataset:
-        ingest(dataset.project, name, dataset.settings)
-        clean(dataset.project, name, dataset.settings)
+        load_and_clean(dataset.project, name, dataset.settings)
     return dataset
 
 

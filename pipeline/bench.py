@@ -2,35 +2,19 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from cyclecast.assets import config
-from cyclecast.assets.cleaning.clean import clean
 from cyclecast.assets.dataset import progress_bar
-from cyclecast.assets.ingestion.load import ingest
-from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
-from cyclecast.assets.storage.cleaned import load_panel
+from cyclecast.assets.refresh import read_panel
 from cyclecast.assets.storage.tracking import Tracking, external_uri
 from cyclecast.assets.training.candidates import run_params
 from cyclecast.models.errors import UserError
-from cyclecast.models.panel import Panel
 from cyclecast.models.protocol import SplitName, run_protocol
 from cyclecast.models.registry import find_model, model_name
 
 EXPERIMENT = "cyclecast bench"  # no dataset can have this name
-
-
-def read_panel(path: Path | str, settings: SourceSettings | None = None) -> Panel:
-    """A file as the pipeline would read and clean it, leaving nothing stored."""
-    changes = {"paths": [str(Path(path).resolve())]}
-    settings = (settings or SourceSettings(kind="series")).model_copy(update=changes)
-    with TemporaryDirectory() as folder:
-        scratch = Project(Path.cwd(), Path(folder))
-        ingest(scratch, "file", settings, strict=True)
-        clean(scratch, "file", settings)
-        return load_panel(scratch.database, "file")
 
 
 def run_bench(

@@ -46,9 +46,9 @@ def run(
 
     for each in _names(name):
         terminal.show_warnings(api.run(each, to=to, settings=_settings(set_)))
-        if to in (None, "backtest", "metrics", "champion", "forecasts"):
+        if to in (None, "backtest", "metrics", "champion", "forecasts", "report"):
             terminal.show_leaderboard(each, api.leaderboard(each))
-        if to in (None, "forecasts"):
+        if to in (None, "forecasts", "report"):
             terminal.show_forecast(each, api.forecast(each))
         else:
             terminal.say(f"{each}: {to} is written.")
@@ -205,6 +205,66 @@ def tune(
         name, model, trials=trials, seconds=seconds, write=write, settings=_settings(set_)
     )
     terminal.show_table(table, f"Trials on {name}, best first. A blank is the preset's value")
+
+
+@app.command()
+def report(
+    name: Name = "sample",
+    out: Annotated[Path | None, typer.Option(help="An .html file.")] = None,
+    series: Annotated[list[str] | None, typer.Option(help="Plot this one too.")] = None,
+) -> None:
+    """Write the morning's page: one HTML file that needs nothing else."""
+    from cyclecast import api, terminal
+
+    terminal.say(f"Wrote {api.report(name, out, series=series or ())}")
+
+
+@app.command()
+def explain(
+    name: Name = "sample",
+    model: Annotated[
+        str | None, typer.Option(help="semixer, autoformer or emaformer. Without one, each.")
+    ] = None,
+    version: Annotated[int | None, typer.Option(help="Without one, the model's latest.")] = None,
+    series: Annotated[str | None, typer.Option(help="Without one, the longest.")] = None,
+    origin: Annotated[str | None, typer.Option(help="A date or time. Without, the last.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0, max=1, help="An anchor that scores less is an anomaly.")
+    ] = None,
+    ablation: Annotated[bool, typer.Option(help="Train seven variants of emaformer.")] = True,
+    out: Annotated[Path | None, typer.Option(help="A folder. Without one, explain-NAME.")] = None,
+) -> None:
+    """Show what a network read and did: a page, and its tables and pictures as files."""
+    from cyclecast import api, terminal
+
+    explained = api.explain(
+        name,
+        model,
+        version=version,
+        series=series,
+        origin=origin,
+        threshold=threshold,
+        ablation=ablation,
+    )
+    for finding in explained.findings:
+        terminal.say(finding)
+    terminal.say(f"Wrote {explained.save(out or Path(f'explain-{name}'))}")
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, typer.Option(envvar="CYCLECAST_TOKEN", help="The secret that clients send.")
+    ] = None,
+    cache_seconds: Annotated[float, typer.Option(min=0, help="0 turns the cache off.")] = 300,
+) -> None:
+    """Answer forecasts over HTTP, from each dataset's champion of the moment."""
+    from cyclecast.assets.project import Project
+    from cyclecast.serving.server import serve
+
+    serve(Project.at(), host, port, token, cache_seconds)
 
 
 @app.command()

@@ -12,14 +12,17 @@ from cyclecast.assets.ingestion.asset import raw
 from cyclecast.assets.orchestration import dataset_resource
 from cyclecast.assets.project import Project
 from cyclecast.assets.training.asset import candidates, challengers, champion
+from cyclecast.report.asset import report
 
 DATA = [raw, clean, suspensions, features]
-CHAIN = [*DATA, patches, candidates, backtest, metrics, champion, forecasts]
-NIGHT = [*DATA, forecasts, challengers]
+CHAIN = [*DATA, patches, candidates, backtest, metrics, champion, forecasts, report]
+NIGHT = [*DATA, forecasts, challengers, report]
 QUIET = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}  # the UI keeps every event
 
 train = dg.define_asset_job(
-    "train", CHAIN, description="From the files to a registered champion and its forecast."
+    "train",
+    CHAIN,
+    description="From the files to a registered champion, its forecast and its report.",
 )
 # It holds the whole graph, because a dataset's first night has no champion to start from.
 night = dg.define_asset_job(
@@ -30,7 +33,7 @@ night = dg.define_asset_job(
 )
 drift_response = dg.define_asset_job(
     "drift_response",
-    [challengers],
+    [challengers, report],
     config=QUIET,
     description="Recalibrate, then retrain, after a break.",
 )

@@ -13,7 +13,7 @@ import psutil
 from cyclecast.assets.config import dataset_names, load_settings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import mlflow_store
-from cyclecast.assets.storage.tracking import external_uri
+from cyclecast.assets.storage.tracking import UI_PORT, external_uri
 from cyclecast.launch import dagster_home
 from cyclecast.models.errors import UserError
 
@@ -38,6 +38,7 @@ def serve_both(project: Project, dagster_port: int, mlflow_port: int) -> None:
         | mlflow_store.QUIET
         | {
             "PYTHONWARNINGS": "ignore",  # their notices of deprecation are not for our users
+            UI_PORT: str(mlflow_port),
             "DAGSTER_HOME": str(dagster_home(project)),
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 14 processes and 2.5 GB
         }

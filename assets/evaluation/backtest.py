@@ -131,4 +131,4 @@ class _Backtest:
         if len(curve := tables.get("portfolio", pd.DataFrame())):
             figures["portfolio"] = plots.portfolios(curve.assign(model=name))
         for title, figure in figures.items():
-            tracking.log_plot(run_id, title, plots.png(figure))
+            tracking.log_file(run_id, f"plots/{title}.png", plots.png(figure))

@@ -24,10 +24,13 @@ def features(dataset: OpenDataset) -> dg.MaterializeResult:
     from cyclecast.assets.features.stored import store_features
 
     hp_lambda = store_features(dataset)
-    rows = tables.series_rows(dataset.database, dataset.name, "features", example_series(dataset))
-    plot = as_image(plots.decomposition(rows[-PLOTTED_ROWS:], dataset.panel.kind == "prices"))
+    shown = example_series(dataset)
+    rows = tables.series_rows(dataset.database, dataset.name, "features", shown, PLOTTED_ROWS)
+    plot = as_image(plots.decomposition(rows, dataset.profile.kind == "prices"))
     return dg.MaterializeResult(
-        metadata=described(dataset, "features", hp_lambda=float(hp_lambda), plot=plot)
+        metadata=described(
+            dataset, "features", hp_lambda=float(hp_lambda), plotted=shown, plot=plot
+        )
     )
 
 

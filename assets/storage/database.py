@@ -20,6 +20,7 @@ Connection = duckdb.DuckDBPyConnection
 # MIGRATIONS[n] names the files in schema/ that take a store from format n to format n + 1.
 MIGRATIONS: list[list[str]] = [["sources.sql", "results.sql", "evaluation.sql"]]
 LOCK_PATIENCE_SECONDS = 600
+OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 
 
 class Database:
@@ -92,9 +93,8 @@ class Database:
             stop=stop_after_delay(LOCK_PATIENCE_SECONDS),
             reraise=True,
         )
-        config = {"autoinstall_known_extensions": False}
         try:
-            return retrying(duckdb.connect, self.path, read_only=read_only, config=config)
+            return retrying(duckdb.connect, self.path, read_only=read_only, config=OFFLINE)
         except duckdb.Error as error:
             if not _is_busy(error):
                 raise
@@ -116,6 +116,15 @@ class ScratchDatabase(Database):
     def _connect(self, read_only: bool) -> Connection:
         self._held = self._held or super()._connect(read_only=False)
         return self._held.cursor()
+
+
+class Snapshot(Database):
+    """The last published copy. Reading it holds up no run."""
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with duckdb.connect(self.snapshot_path, read_only=True, config=OFFLINE) as connection:
+            yield connection
 
 
 def insert(connection: Connection, table: str, rows: pd.DataFrame | pa.Table, dataset: str) -> None:

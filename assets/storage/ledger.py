@@ -35,6 +35,19 @@ def issued(database: Database, dataset: str, origin: datetime) -> pd.DataFrame:
     )
 
 
+def latest_of_each(database: Database, dataset: str, today: datetime) -> pd.DataFrame:
+    """Each series' last live forecast, however old."""
+    return database.query(
+        f"""WITH live AS NOT MATERIALIZED (
+            FROM ledger WHERE dataset = $1 AND role = 'live' AND origin <= $2)
+        SELECT *, origin < max(origin) OVER () AS stale FROM live
+        SEMI JOIN (SELECT series_id, max(origin) origin FROM live GROUP BY 1)
+        USING (series_id, origin) {LAST_ISSUE} ORDER BY series_id, step""",
+        dataset,
+        today,
+    )
+
+
 def live_versions(database: Database, dataset: str) -> set[int]:
     sql = "SELECT DISTINCT version FROM ledger WHERE dataset = ? AND role = 'live'"
     return set(database.query(sql, dataset).version)
@@ -58,6 +71,28 @@ def live_outcomes(database: Database, dataset: str, today: datetime) -> pd.DataF
     sql = f"""SELECT {COLUMNS} FROM outcomes WHERE dataset = ? AND role = 'live' AND ts <= ?
         {LAST_ISSUE}"""
     return database.query(sql, dataset, today)
+
+
+def live_sums(
+    database: Database, dataset: str, today: datetime, units: dict[str, float], origins: int
+) -> pd.DataFrame:
+    """By origin and step, of the latest origins. Errors are in `units`, or for prices returns."""
+    sql = f"""WITH standing AS (
+            FROM outcomes WHERE dataset = $1 AND role = 'live' AND ts <= $2 AND origin >= (
+                SELECT min(origin) FROM (
+                    SELECT DISTINCT origin FROM ledger WHERE dataset = $1 AND origin < $2
+                    ORDER BY origin DESC LIMIT {origins:d}))
+            {LAST_ISSUE})
+        SELECT origin, step, count(*) AS outcomes,
+            sum(((actual - forecast) / coalesce(unit, "last")) ** 2) AS error,
+            sum(((actual - "last") / coalesce(unit, "last")) ** 2) AS no_change,
+            count_if(actual BETWEEN q05 AND q95)::BIGINT AS within_90,
+            count_if(actual BETWEEN q25 AND q75)::BIGINT AS within_50
+        FROM standing LEFT JOIN (SELECT unnest($3::TEXT[]) series_id, unnest($4::DOUBLE[]) unit)
+            USING (series_id)
+        WHERE actual IS NOT NULL AND (unit IS NOT NULL OR len($3::TEXT[]) = 0)
+        GROUP BY ALL ORDER BY ALL"""
+    return database.query(sql, dataset, today, list(units), list(units.values()))
 
 
 def losses(database: Database, dataset: str, since: datetime) -> pd.DataFrame:

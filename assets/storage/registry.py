@@ -26,6 +26,7 @@ REQUIREMENTS = (
     "pandas",
     "pydantic",
     "safetensors",
+    "scipy",
     "lightgbm",
     "exchange-calendars",
 )
@@ -109,13 +110,20 @@ class Registry:
                 raise UserError(f"{self.name} {version} cannot be loaded: {error}") from error
         return self._loaded[version.run_id]
 
+    def forget(self) -> None:
+        """Drop the versions and weights held in memory."""
+        self._versions.clear()
+        self._loaded.clear()
+
     def delete(self, version: Version) -> None:
-        """Remove the version and its weights. The run keeps its settings and metrics."""
+        """Remove the version with its files. The run keeps its settings and metrics."""
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         location = self.client.get_run(version.run_id).info.artifact_uri
         self.client.delete_model_version(self.name, str(version.number))
-        get_artifact_repository(location, tracking_uri=self.tracking.uri).delete_artifacts("model")
+        artifacts = get_artifact_repository(location, tracking_uri=self.tracking.uri)
+        for stored in artifacts.list_artifacts():
+            artifacts.delete_artifacts(stored.path)
         self._loaded.pop(version.run_id, None)
         self._versions.pop(version.number, None)
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 
-from cyclecast.assets.storage.database import Database
+from cyclecast.assets.storage.database import Connection, Database
 from cyclecast.models.errors import UserError
 
 # Each table, and the order of its rows.
@@ -66,9 +67,13 @@ def preview(database: Database, dataset: str, table: str, rows: int = 8) -> pd.D
     return database.query(sql, dataset)
 
 
-def series_rows(database: Database, dataset: str, table: str, series_id: str) -> pd.DataFrame:
-    sql = f"FROM {_known(table)} WHERE dataset = ? AND series_id = ? ORDER BY ts"
-    return database.query(sql, dataset, series_id)
+def series_rows(
+    database: Database, dataset: str, table: str, series_id: str, last: int = 2**62
+) -> pd.DataFrame:
+    sql = (
+        f"FROM {_known(table)} WHERE dataset = ? AND series_id = ? ORDER BY ts DESC LIMIT {last:d}"
+    )
+    return database.query(sql, dataset, series_id)[::-1].reset_index(drop=True)
 
 
 def export_table(database: Database, dataset: str, table: str, out: Path) -> int:
@@ -82,17 +87,27 @@ def export_table(database: Database, dataset: str, table: str, out: Path) -> int
     try:
         with database.read() as connection:
             if suffix == ".csv":
-                columns = connection.execute(f"DESCRIBE {table}").fetchall()
-                texts = [
-                    AS_TEXT.format(f'"{name}"') for name, kind, *_ in columns if kind == "VARCHAR"
-                ]
-                select = f"SELECT * REPLACE ({', '.join(texts)}) FROM ({select})"
+                select = f"SELECT {_as_text(connection, table)} FROM ({select})"
             copy = f"COPY ({select}) TO $2 (FORMAT {suffix[1:]})"
             rows = connection.execute(copy, [dataset, str(draft.resolve())]).fetchall()[0][0]
         draft.replace(out)
     finally:
         draft.unlink(missing_ok=True)
     return rows
+
+
+def write_csv(rows: pd.DataFrame, out: Path) -> None:
+    """Any frame, as safely as a table is exported."""
+    with duckdb.connect() as connection:
+        connection.register("given", rows)
+        copy = f"COPY (SELECT {_as_text(connection, 'given')} FROM given) TO ? (FORMAT csv)"
+        connection.execute(copy, [str(out.resolve())])
+
+
+def _as_text(connection: Connection, table: str) -> str:
+    columns = connection.execute(f"DESCRIBE {table}").fetchall()
+    texts = [AS_TEXT.format(f'"{name}"') for name, kind, *_ in columns if kind == "VARCHAR"]
+    return f"* REPLACE ({', '.join(texts)})" if texts else "*"
 
 
 def _select(table: str) -> str:

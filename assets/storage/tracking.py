@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from cyclecast.assets.storage import mlflow_store
 from cyclecast.models.errors import UserError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from cyclecast.models.training import History
 
 WEIGHTS = "forecaster"  # a candidate's folder among its run's artifacts
+UI_PORT = "CYCLECAST_MLFLOW_PORT"  # set by `cyclecast ui` for the runs that it starts
 
 
 def external_uri() -> str | None:
@@ -79,10 +81,19 @@ class Tracking:
         listed = [Param(name, str(value)[:500]) for name, value in (params or {}).items()]
         self.client.log_batch(run_id, metrics, listed)
 
-    def log_plot(self, run_id: str, name: str, png: bytes) -> None:
+    def log_file(self, run_id: str, path: str, content: bytes) -> None:
+        within, _, name = path.rpartition("/")
         with TemporaryDirectory() as folder:
-            (Path(folder) / f"{name}.png").write_bytes(png)
-            self.client.log_artifacts(run_id, folder, "plots")
+            Path(folder, name).write_bytes(content)
+            self.client.log_artifacts(run_id, folder, within)
+
+    def page_of(self, run_id: str) -> str:
+        """In the tracking server, or else in the MLflow of `cyclecast ui`."""
+        parts = urlsplit(self.uri)
+        site = f"http://127.0.0.1:{os.environ.get(UI_PORT, 5000)}"
+        if parts.scheme in ("http", "https"):  # without any password in it
+            site = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        return f"{site}/#/experiments/{self.experiment}/runs/{run_id}"
 
     def save_weights(self, run_id: str, forecaster: "Forecaster") -> None:
         with TemporaryDirectory() as folder:

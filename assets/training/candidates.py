@@ -106,7 +106,7 @@ def _train(
             tracking.log(run_id, scores={"valid": scores, "fit": counts}, history=history)
             tracking.save_weights(run_id, forecaster)
             if history.train_loss:
-                tracking.log_plot(run_id, "loss", plots.png(plots.loss_curves(history)))
+                tracking.log_file(run_id, "plots/loss.png", plots.png(plots.loss_curves(history)))
         loss = selection_loss(scores, forecaster.design)
         if isinstance(auto := forecaster.model, Auto):
             loss = auto.standing(loss, forecaster.design)

@@ -9,11 +9,13 @@ from cyclecast.models.errors import UserError
 
 def calendar_features(local: pd.DatetimeIndex) -> np.ndarray:
     """[T, 4], each from -0.5 to 0.5."""
+    times = local.to_numpy()
+    hour, day, month, year = (times.astype(f"M8[{unit}]") for unit in "hDMY")
     shares = [
-        local.hour / 23,
-        local.day_of_week / 6,
-        (local.day - 1) / 30,
-        (local.day_of_year - 1) / 365,
+        (hour - day).astype(int) / 23,
+        (day.astype(int) + 3) % 7 / 6,  # 1970 began on a Thursday
+        (day - month).astype(int) / 30,
+        (day - year).astype(int) / 365,
     ]
     return np.stack(shares, axis=1) - 0.5
 

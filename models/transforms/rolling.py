@@ -1,11 +1,12 @@
 """Trailing statistics of [T, N] arrays, and ranks across each row. NaN is skipped."""
 
 import numpy as np
-import pandas as pd
 
 
 def lag(cells: np.ndarray, rows: int = 1) -> np.ndarray:
-    return pd.DataFrame(cells).shift(rows).to_numpy()
+    lagged = np.full(cells.shape, np.nan, cells.dtype)
+    lagged[rows:] = cells[:-rows]
+    return lagged
 
 
 def mean(cells: np.ndarray, window: int) -> np.ndarray:
@@ -31,7 +32,20 @@ def correlation(x: np.ndarray, y: np.ndarray, window: int) -> np.ndarray:
 
 
 def highest(cells: np.ndarray, window: int) -> np.ndarray:
-    return pd.DataFrame(cells).rolling(window, min_periods=1).max().to_numpy()
+    """Each pass joins two spans that touch or overlap, so it takes log₂(window) passes."""
+    best, span = cells.copy(), 1
+    while span < window:
+        shift = min(span, window - span)
+        best[shift:] = np.fmax(best[shift:], best[:-shift])
+        span += shift
+    return best
+
+
+def carried_forward(cells: np.ndarray) -> np.ndarray:
+    if not (missing := np.isnan(cells)).any():
+        return cells
+    latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(cells))[:, None]))
+    return np.take_along_axis(cells, latest, axis=0)
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -40,5 +54,22 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def rank(cells: np.ndarray) -> np.ndarray:
     """Each row's ranks, with mean 0 and a variance of about 1."""
-    ranks = pd.DataFrame(cells.round(9)).rank(axis=1).to_numpy()  # rounding errors break no tie
+    ranks = places(cells.round(9))  # rounding errors break no tie
     return np.sqrt(12) * (ratio(ranks - 0.5, np.isfinite(ranks).sum(axis=1, keepdims=True)) - 0.5)
+
+
+def places(cells: np.ndarray) -> np.ndarray:
+    """Each row's places from 1 up. Ties share their mean place, and NaN keeps none."""
+    rows, count = np.arange(len(cells))[:, None], cells.shape[1]
+    order = np.where(np.isnan(cells), np.inf, cells).argsort(axis=1)  # NaN sorts slowly
+    ordered, place = cells[rows, order], np.arange(1.0, count + 1)
+    starts = np.ones((len(cells), count + 1), bool)  # of a run of equal values
+    starts[:, 1:-1] = ordered[:, 1:] != ordered[:, :-1]
+    if not starts.all():
+        first = np.maximum.accumulate(np.where(starts[:, :-1], place, 0), axis=1)
+        last = np.minimum.accumulate(np.where(starts[:, 1:], place, count)[:, ::-1], axis=1)
+        place = (first + last[:, ::-1]) / 2
+    result = np.empty(cells.shape)
+    result[rows, order] = place
+    result[np.isnan(cells)] = np.nan
+    return result

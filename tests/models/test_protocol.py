@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from panels import load_panel
 
-from cyclecast.bench import read_panel
+from cyclecast.assets.refresh import read_panel
 from cyclecast.models.errors import UserError
 from cyclecast.models.protocol import prepare, published_split, run_protocol
 from cyclecast.models.recipe import Recipe

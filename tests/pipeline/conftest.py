@@ -18,7 +18,8 @@ def first_run(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_rendering(first_run, monkeypatch):
     """Plots are a third of a small run. They are still built, and `first_run` renders its own."""
-    monkeypatch.setattr(plots, "png", lambda figure: b"")
+    for kind in ("png", "svg"):
+        monkeypatch.setattr(plots, kind, lambda figure: b"")
 
 
 @pytest.fixture

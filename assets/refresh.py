@@ -1,0 +1,35 @@
+"""Loads and cleans rows outside Dagster."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cyclecast.assets.cleaning.clean import clean
+from cyclecast.assets.cleaning.profile import Profile
+from cyclecast.assets.ingestion.load import ingest
+from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.project import Project
+from cyclecast.assets.storage.cleaned import load_panel
+from cyclecast.models.panel import Panel
+
+
+def load_and_clean(
+    project: Project,
+    name: str,
+    settings: SourceSettings,
+    strict: bool = False,
+    say: Callable[[str], None] = lambda note: None,
+) -> Profile:
+    for note in ingest(project, name, settings, strict).notes:
+        say(note)
+    return clean(project, name, settings)
+
+
+def read_panel(path: Path | str, settings: SourceSettings | None = None) -> Panel:
+    """A file as the pipeline would read and clean it, leaving nothing stored."""
+    changes = {"paths": [str(Path(path).resolve())]}
+    settings = (settings or SourceSettings(kind="series")).model_copy(update=changes)
+    with TemporaryDirectory() as folder:
+        scratch = Project(Path.cwd(), Path(folder))
+        load_and_clean(scratch, "file", settings, strict=True)
+        return load_panel(scratch.database, "file")

@@ -1,0 +1,48 @@
+"""`autoformer`: its trend and seasonal parts, and the delays that it chose."""
+
+from typing import Any
+
+import pandas as pd
+import torch
+
+from cyclecast.models.explanations.window import Tables, Window, recorded_inputs
+from cyclecast.models.networks.autoformer import AutoCorrelation
+
+
+def explain(window: Window) -> Tables:
+    return {"parts": parts(window), "delays": delays(window)}
+
+
+@torch.no_grad()
+def parts(window: Window) -> pd.DataFrame:
+    """Of the window and of the network's own forecast: in the data's units, or on prices in z."""
+    model: Any = window.forecaster.model
+    batch, place = window.batch, window.place
+    trend_alone = window.altered(lambda twin: [(twin.projection, torch.zeros_like)]).model
+    value = torch.cat([batch.past[0, place], model(batch)[0, place]]).numpy()
+    past_trend = model.decompose(batch.past.mT)[1][0, :, place]
+    trend = torch.cat([past_trend, trend_alone(batch)[0, place]]).numpy()
+    if not window.prices:
+        value, trend = window.in_units(value), window.in_units(trend)
+    columns = {
+        "ts": window.times.append(window.future),
+        "of": ["history"] * len(window.times) + ["forecast"] * len(window.future),
+    }
+    return pd.DataFrame(columns | {"value": value, "trend": trend, "seasonal": value - trend})
+
+
+@torch.no_grad()
+def delays(window: Window) -> pd.DataFrame:
+    """Each layer's, heaviest first. Shifts wrap, so a delay also reads `rows_back` rows back."""
+    model, rows = window.forecaster.model, []
+    layers = {name: each for name, each in model.named_modules() if type(each) is AutoCorrelation}
+    calls = recorded_inputs(layers.values(), lambda: model(window.batch))
+    for (name, layer), (x, source) in zip(layers.items(), calls, strict=True):
+        side, number, kind = name.split(".")
+        label = f"{side} {int(number) + 1}" + ", cross" * kind.startswith("cross")
+        chosen, weights = (part[0].tolist() for part in layer.delays(x, source))
+        rows += [
+            (label, delay, -delay % x.shape[1], weight)
+            for delay, weight in zip(chosen, weights, strict=True)
+        ]
+    return pd.DataFrame(rows, columns=["layer", "delay", "rows_back", "weight"])

@@ -1,0 +1,114 @@
+"""`emaformer`: attention between channels, how stable their relations are, and its ablation."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from cyclecast.models.explanations.window import Tables, Window, recorded_inputs
+from cyclecast.models.fitting import fit, score
+from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.inputs import Inputs
+from cyclecast.models.scores import selection_loss
+from cyclecast.models.training import OnStep
+from cyclecast.models.transforms.split import Split
+
+MOST_CHANNELS = 24  # in a table of pairs
+BLOCK = 24  # rows that one correlation is measured over
+QUERIES_AT_ONCE = 256
+EMBEDDINGS = ("channel_embedding", "phase_embedding", "joint_embedding")
+WHOLE, NO_HISTORY = "as it is", "history replaced by its mean"
+VARIANTS: dict[str, dict[str, Any]] = {
+    WHOLE: {},
+    **{f"no {name.replace('_', ' ')}": {name: False} for name in EMBEDDINGS},
+    "no embedding at all": dict.fromkeys(EMBEDDINGS, False),
+    "MLP backbone": {"backbone": "mlp"},
+    NO_HISTORY: {},
+}
+
+
+@torch.no_grad()
+def explain(window: Window) -> Tables:
+    """Of many channels, the pairs shown are among this series and those that it reads most."""
+    model: Any = window.forecaster.model
+    names = np.array(window.inputs.series)[window.columns]
+    everyone, tables = torch.arange(len(names)), {}
+    interest = -(everyone - window.place).abs().float()
+    if len(model.encoder):
+        layer = model.encoder[-1].attention
+        [given] = recorded_inputs([layer], lambda: model(window.batch))
+        rows = (attention(layer, *given, some) for some in everyone.split(QUERIES_AT_ONCE))
+        bits = torch.cat([torch.special.entr(each).sum(dim=1) for each in rows]) / math.log(2)
+        most = math.log2(window.batch.present.sum())
+        tables["entropy"] = pd.DataFrame({"series_id": names, "bits": bits, "most_bits": most})
+        interest = attention(layer, *given, everyone[[window.place]])[0]
+        interest[window.place] = math.inf
+    shown = interest.argsort(descending=True)[:MOST_CHANNELS].sort().values.numpy()
+    pairs = pd.MultiIndex.from_product([names[shown]] * 2, names=["series_id", "other"])
+    if len(model.encoder):
+        weights = attention(layer, *given, torch.tensor(shown))[:, shown]
+        tables["attention"] = pd.DataFrame({"weight": weights.flatten()}, pairs).reset_index()
+    values = window.inputs.values[: window.row + 1, window.columns[shown]]
+    stability = correlation_stability(np.diff(np.log(values), axis=0) if window.prices else values)
+    tables["correlations"] = stability.set_axis(pairs).reset_index().query("series_id != other")
+    return tables
+
+
+def attention(layer: Any, x: Tensor, source: Tensor, visible: Tensor, queries: Tensor) -> Tensor:
+    """[queries, C] of a batch of one, averaged over the heads."""
+    query, key = (
+        part.unflatten(-1, (layer.heads, -1)).transpose(0, 1)
+        for part in (layer.query(x[0, queries]), layer.key(source[0]))
+    )
+    scores = query @ key.mT / math.sqrt(query.shape[-1])
+    return scores.masked_fill(~visible[0], -math.inf).softmax(dim=-1).mean(dim=0)
+
+
+def correlation_stability(values: np.ndarray) -> pd.DataFrame:
+    """For each pair of [T, C]: its correlations in disjoint blocks, and their std / |mean|."""
+    blocks = values[: len(values) // BLOCK * BLOCK].reshape(-1, BLOCK, values.shape[1])
+    centred = blocks - blocks.mean(axis=1, keepdims=True)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        # A block with a gap, or in which a channel never moves, has no correlation.
+        size = np.where(np.ptp(blocks, axis=1) > 0, np.linalg.norm(centred, axis=1), np.nan)
+        unit = centred / size[:, None]
+        correlations = (unit.transpose(0, 2, 1) @ unit).reshape(-1, values.shape[1] ** 2)
+        mean, std = np.nanmean(correlations, axis=0), np.nanstd(correlations, axis=0)
+        variation = std / np.abs(mean)
+    columns = {"blocks": np.isfinite(correlations).sum(axis=0), "mean": mean, "std": std}
+    return pd.DataFrame(columns | {"variation": variation})
+
+
+def ablation(
+    forecaster: Forecaster, inputs: Inputs, split: Split, on_step: OnStep | None = None
+) -> pd.DataFrame:
+    """Each variant is trained anew. Switching a part off afterwards would only show the shock."""
+    rows = []
+    for name, variant in _variants(forecaster):
+        fit(variant, inputs, split)
+        scores = score(variant, inputs, split.valid)
+        rows.append((name, selection_loss(scores, inputs.design)))
+        if on_step:
+            on_step(len(rows), len(VARIANTS))
+    table = pd.DataFrame(rows, columns=["variant", "validation_loss"])
+    return table.assign(change=table["validation_loss"] - table["validation_loss"][0])
+
+
+def _variants(forecaster: Forecaster) -> Iterator[tuple[str, Forecaster]]:
+    card = forecaster.card
+    for name, changes in VARIANTS.items():
+        if changes and changes.items() <= card.settings.items():
+            continue
+        variant = Forecaster.build(card.model, card.design, card.seed, card.settings | changes)
+        if name == NO_HISTORY:
+            variant.model.get_submodule("embed").register_forward_pre_hook(_at_the_mean)
+        yield name, variant
+
+
+def _at_the_mean(_: object, given: tuple[Tensor]) -> Tensor:
+    return given[0].mean(dim=-1, keepdim=True).expand_as(given[0])

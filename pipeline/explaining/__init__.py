@@ -1,0 +1,1 @@
+"""`cyclecast explain`."""

@@ -1,0 +1,130 @@
+"""Explains a dataset's networks at one series and origin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cyclecast.assets import plots
+from cyclecast.assets.dataset import Dataset, progress_bar
+from cyclecast.assets.storage import results
+from cyclecast.assets.storage.tables import write_csv
+from cyclecast.explaining.figures import FIGURES
+from cyclecast.explaining.findings import findings_of
+from cyclecast.models.design import plan
+from cyclecast.models.errors import UserError
+from cyclecast.models.explanations import autoformer, emaformer, semixer
+from cyclecast.models.explanations.window import Tables, Window
+from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.inputs import Inputs
+from cyclecast.report.html import render, write_whole
+
+MODELS = ("semixer", "autoformer", "emaformer")
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Tables and figures are named like `semixer_anomalies`."""
+
+    dataset: str
+    series: str
+    origin: pd.Timestamp
+    sources: dict[str, str]  # for each model, the version or candidate that was explained
+    tables: Tables
+
+    @property
+    def findings(self) -> list[str]:
+        return [each for model in self.sources for each in findings_of(model, self.tables)]
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        drawn = {name: draw for name, draw in FIGURES.items() if len(self.tables.get(name, ()))}
+        return {name: draw(self.tables) for name, draw in drawn.items()}
+
+    def save(self, folder: Path | str) -> Path:
+        """A .csv of each table, a .png of each figure, and a page of them, which is returned."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, rows in self.tables.items():
+            write_csv(rows, folder / f"{name}.csv")
+        for name, figure in self.figures.items():
+            (folder / f"{name}.png").write_bytes(plots.png(figure))
+        page = render("explanation.html", it=self, findings_of=findings_of)
+        return write_whole(folder / "index.html", page)
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.findings, f"Tables: {', '.join(self.tables)}"])
+
+
+def explain_dataset(
+    dataset: Dataset,
+    model: str | None,
+    version: int | None,
+    series: str | None,
+    origin: Any,
+    threshold: float | None,
+    ablation: bool,
+) -> Explanation:
+    if model not in (None, *MODELS):
+        raise UserError(f"Only {', '.join(MODELS)} can be explained, not {model!r}.")
+    panel, moment = dataset.panel, _moment(origin)
+    series = series or results.data_extent(dataset.database, dataset.name)["series_id"][0]
+    sources, tables = {}, {}
+    for source, forecaster in _forecasters(dataset, model, version):
+        name = forecaster.name
+        window = Window.at(forecaster, Inputs(forecaster.design, panel), series, moment)
+        if name == "semixer":
+            own = semixer.explain(window, threshold)
+        else:
+            own = (autoformer if name == "autoformer" else emaformer).explain(window)
+        if name == "emaformer" and ablation:
+            design = forecaster.design
+            same = design.model_dump(include={"lookback", "horizon"})
+            _, split = plan(panel, dataset.settings.model_copy(update=same))
+            with progress_bar("Training emaformer's variants") as on_step:
+                own["ablation"] = emaformer.ablation(
+                    forecaster, dataset.inputs(design), split, on_step
+                )
+        sources[name] = source
+        tables |= {f"{name}_{title}": rows for title, rows in own.items()}
+    if not sources:
+        raise UserError(
+            f"{dataset.name} has no trained {model or ' or '.join(MODELS)}. Add it to `models`, "
+            f"and run `cyclecast run {dataset.name}`."
+        )
+    return Explanation(dataset.name, series, window.times[-1], sources, tables)
+
+
+def _forecasters(
+    dataset: Dataset, model: str | None, number: int | None
+) -> Iterator[tuple[str, Forecaster]]:
+    """Of each model: the champion, or else its newest version, or else its candidate."""
+    registry, wanted = dataset.registry, [model] if model else MODELS
+    if number is not None:
+        if (version := registry.version(number)).model not in wanted:
+            raise UserError(f"That is {version}. Give a version of {' or '.join(wanted)}.")
+        yield f"version {number}", registry.load(version)
+        return
+    champion = registry.aliases().get("champion")
+    versions = sorted(registry.versions(), key=lambda each: each.number != champion)
+    trained = results.candidates(dataset.database, dataset.name).dropna(subset="selection_loss")
+    runs = trained.set_index("model")["run_id"]
+    for name in wanted:
+        if found := next((each for each in versions if each.model == name), None):
+            yield f"version {found.number}", registry.load(found)
+        elif name in runs:
+            yield "the candidate", dataset.tracking.load_weights(runs[name])
+
+
+def _moment(origin: Any) -> pd.Timestamp | None:
+    if origin is None:
+        return None
+    try:
+        moment = pd.to_datetime(origin, format="ISO8601")
+    except ValueError:
+        raise UserError(f"The origin must be a date like 2024-06-28; got {origin!r}.") from None
+    return moment.tz_convert(None) if moment.tz else moment

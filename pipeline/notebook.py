@@ -1,0 +1,86 @@
+"""Fits a model on a DataFrame, without Dagster, MLflow or anything stored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from cyclecast.assets.config import BASELINES, DatasetSettings
+from cyclecast.assets.dataset import progress_bar
+from cyclecast.assets.refresh import read_panel
+from cyclecast.models import fitting
+from cyclecast.models.design import plan
+from cyclecast.models.errors import UserError
+from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.inputs import Inputs
+from cyclecast.models.panel import Panel
+from cyclecast.models.registry import model_name
+
+
+@dataclass(frozen=True, repr=False)
+class Fitted:
+    forecaster: Forecaster  # brought up to date, like a version that goes live
+    scores: pd.DataFrame  # of it and the baselines on the test split, before that update
+    settings: DatasetSettings
+    panel: Panel
+
+    def predict(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The forecast past the last row: of the frame it was fitted on, or of another like it."""
+        panel = self.panel
+        if frame is not None:
+            panel = _as_panel(frame, self.settings.model_copy(update={"kind": panel.kind}))
+            if panel.timeline.step != self.panel.timeline.step:
+                raise UserError(
+                    f"The model was fitted on rows {self.panel.timeline.step} apart, and these "
+                    f"are {panel.timeline.step} apart."
+                )
+        return self.forecaster.predict(panel).drop(columns="actual")
+
+    def __repr__(self) -> str:
+        card = self.forecaster.card
+        return f"<{card.model} of {len(self.panel.series)} series, through {card.trained_through}>"
+
+
+def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fitted:
+    panel = _as_panel(frame, settings)
+    design, split = plan(panel, settings)
+    inputs = Inputs(design, panel, fitting.pick_device(settings.device))
+    built = {
+        each: Forecaster.build(each, design, settings.seed, settings.model.get(model_name(each)))
+        for each in (*BASELINES, model)
+    }
+    for forecaster in built.values():
+        with progress_bar(f"Training {forecaster.name}") as on_step:
+            fitting.fit(forecaster, inputs, split, on_step)
+    origins = built[model].usable(inputs, built["ridge"].usable(inputs, split.test))
+    scores = [
+        {"model": each.name} | fitting.score(each, inputs, origins) for each in built.values()
+    ]
+    fitting.calibrate(built[model], inputs, split.valid)
+    known, held_out = fitting.hold_out([built[model]], inputs)
+    with progress_bar(f"Updating {model_name(model)}") as on_step:
+        current, _ = fitting.refit(built[model], inputs, known, on_step=on_step)
+    fitting.calibrate(current, inputs, held_out)
+    return Fitted(current, pd.DataFrame(scores), settings, panel)
+
+
+def _as_panel(frame: pd.DataFrame, settings: DatasetSettings) -> Panel:
+    """Through the reader of files, so that a frame is understood and cleaned exactly like one."""
+    frame = frame.to_frame(frame.name or "value") if isinstance(frame, pd.Series) else frame
+    if frame.columns.nlevels > 1:
+        raise UserError("The columns have several levels. Stack them: `frame.stack(level=1)`.")
+    index = frame.index
+    labelled = any(index.names) or not pd.api.types.is_integer_dtype(index)
+    if labelled and not any(index.names):
+        frame = frame.rename_axis(["ts", "series_id"][: index.nlevels])
+    repeated = set(frame.index.names) <= set(frame.columns)
+    frame = frame.reset_index(drop=repeated or not labelled).rename(columns=str)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "frame", "data.parquet")
+        path.parent.mkdir()
+        try:
+            frame.to_parquet(path, index=False)
+            return read_panel(path, settings)
+        except (UserError, ValueError, TypeError) as error:
+            raise UserError(str(error).replace(str(path), "the frame")) from None

@@ -1,0 +1,123 @@
+"""The rows that the report shows, read from the store."""
+
+from functools import cached_property
+
+import pandas as pd
+
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
+from cyclecast.assets.promotion.succession import current_champion
+from cyclecast.assets.storage import cleaned, journal, ledger, results, tables
+from cyclecast.terminal import RANKING, SCORES
+
+ROUTINE = ["retrained", "refreshed", "rejected"]
+LIVE_ORIGINS = 250
+METRICS = [
+    *("mse_scaled", "mase", "skill", "direction_accuracy", "coverage_90"),
+    *("tradable_rank_ic", "excess_return"),
+]
+
+
+class Contents:
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.name, self._database = dataset, dataset.name, dataset.database
+        self.champion, self.forecast = current_champion(dataset), latest_forecast(dataset)
+        self.profile, self.today, self.written = dataset.profile, dataset.today, journal.utc_now()
+        self.prices, self.origin = self.profile.kind == "prices", self.forecast["origin"].iloc[0]
+        self.series = results.data_extent(self._database, self.name).set_index("series_id")
+        self.events = journal.events(self._database, self.name)
+        self.board = results.leaderboard(self._database, self.name).set_index("model")
+        self.stale = stale_series(dataset)
+        self.candidate_layouts = dict((SCORES | RANKING)[metric] for metric in METRICS)
+
+    def label(self, series_id: str) -> str:
+        name = self.series["name"].get(series_id)
+        return series_id if pd.isna(name) else f"{series_id} {name}"
+
+    def of_champion(self, table: str) -> pd.DataFrame:
+        """Its model's rows in one of the backtest's small tables."""
+        rows = tables.read_table(self._database, self.name, table)
+        return rows[rows["model"] == self.champion.model]
+
+    @cached_property
+    def outlook(self) -> pd.DataFrame:
+        """One row a series, at the last step. Stocks are ranked."""
+        by_step = self.forecast.set_index("series_id").groupby("step")
+        end = by_step.get_group(max(by_step.groups))
+        rows = end[["last", "forecast", "q05", "q95"]]
+        if (names := self.series["name"].reindex(end.index)).notna().any():
+            rows.insert(0, "name", names)
+        if not self.prices:
+            return rows.rename_axis("series").reset_index()
+        path = [end["last"], *(own["forecast"] for step, own in by_step if step <= 2)]
+        rows = rows.assign(
+            change=end["forecast"] / end["last"] - 1,
+            rises=end["p_rise"],
+            tradable=(path[-1] / path[-2] - 1).round(12),
+        )
+        rows = rows.sort_values("tradable", ascending=False, kind="stable")
+        rows = rows.rename_axis("series").reset_index()
+        if rows["tradable"].nunique() > 1:
+            rows.insert(0, "rank", rows.index + 1)
+        return rows
+
+    @property
+    def ranks(self) -> bool:
+        return "rank" in self.outlook
+
+    @cached_property
+    def live(self) -> pd.DataFrame:
+        """Sums of the latest matured forecasts, by origin and step."""
+        scaler = self.dataset.registry.load(self.champion).design.series
+        units = {} if self.prices else dict(zip(scaler.names, scaler.std, strict=True))
+        return ledger.live_sums(self._database, self.name, self.today, units, LIVE_ORIGINS)
+
+    @cached_property
+    def live_and_backtest(self) -> pd.DataFrame:
+        rows, daily = [], self.of_champion("backtest_losses")
+        if len(daily):
+            scores = self.board.loc[self.champion.model]
+            error = scores["mse" if self.prices else "mse_scaled"]
+            figures = (scores.get(name) for name in ("skill", "coverage_90", "coverage_50"))
+            rows.append(("backtest", *_span(daily["origin"]), error, *figures))
+        if len(self.live):
+            total = self.live.drop(columns="origin").sum()
+            means = total / total["outcomes"]
+            skill = 1 - total["error"] / total["no_change"] if total["no_change"] else None
+            figures = (skill, means["within_90"], means["within_50"])
+            rows.append(("live", *_span(self.live["origin"]), means["error"], *figures))
+        names = ["", "from", "to", "origins", "error", "skill", "in 90%", "in 50%"]
+        return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(names[4:], float))
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        labels = {name: (SCORES | RANKING)[name][0] for name in METRICS if name in self.board}
+        rows = self.board[list(labels)].rename(columns=labels)
+        verdicts = self.board["verdict"].fillna("failed: " + self.board["error"].astype("str"))
+        return rows.assign(verdict=verdicts).reset_index()
+
+    @property
+    def notable_events(self) -> pd.DataFrame:
+        rows = self.events[~self.events["kind"].isin(ROUTINE)][::-1]
+        return rows[["ts", "kind", "detail"]].set_axis(["date", "event", "detail"], axis=1)
+
+    @property
+    def quality(self) -> pd.DataFrame:
+        lines = self.profile.describe()
+        if len(self.stale):
+            some = ", ".join(map(self.label, self.stale.index[:10])) + ", …" * (
+                len(self.stale) > 10
+            )
+            lines.append(("No latest row", f"{len(self.stale):,} series: {some}"))
+        return pd.DataFrame(lines, columns=["what", "as read"])
+
+    @cached_property
+    def jumps(self) -> pd.DataFrame:
+        rows = cleaned.load_jumps(self._database, self.name)[::-1].head(10)
+        return rows.assign(series_id=rows["series_id"].map(self.label)).rename(
+            columns={"series_id": "series", "ts": "date"}
+        )
+
+
+def _span(origins: pd.Series) -> tuple[pd.Timestamp, pd.Timestamp, int]:
+    return origins.min(), origins.max(), origins.nunique()

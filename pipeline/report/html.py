@@ -1,0 +1,56 @@
+"""Fills a page's template. Everything that goes into one is escaped."""
+
+import base64
+import uuid
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cyclecast.assets import plots
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"when": when, "cell": cell, "image": _image}
+    return environment.get_template(template).render(values)
+
+
+def write_whole(path: Path, text: str) -> Path:
+    """A reader never finds half a page."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.new")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def when(time: Any) -> str:
+    return str(time).removesuffix(" 00:00:00").removesuffix(":00")
+
+
+def cell(value: Any, layout: str | None = None) -> str:
+    if pd.isna(value):
+        return "–"
+    if layout:
+        return layout.format(value)
+    if isinstance(value, pd.Timestamp):
+        return when(value)
+    if isinstance(value, float):
+        return f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}"
+    return str(value)
+
+
+def _image(figure: Figure) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(plots.svg(figure)).decode()}"

@@ -1,0 +1,103 @@
+"""What the report leads with: what needs attention, and whether the champion earns its place."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cyclecast.assets.drift.watch import open_incidents
+from cyclecast.assets.evaluation.significance import LEVEL, NO_CHANGE
+from cyclecast.assets.promotion.succession import is_pinned
+from cyclecast.models.timeline import DAY
+from cyclecast.report.contents import Contents
+from cyclecast.report.html import when
+
+RECENT = 7 * DAY  # before the latest row
+LONGEST_HOLIDAY, LATE = 11 * DAY, 3 * DAY  # with an exchange's calendar, and without
+URGENT, NOTABLE = ("failed", "rolled_back"), ("drift", "data_fault", "stale", "outdated")
+FEWEST_ORIGINS = 20  # before live figures count
+WORSE_ERROR, USUAL_COVERAGE = 1.5, (0.80, 0.97)
+
+
+class Concern(NamedTuple):
+    text: str
+    urgent: bool = False
+
+
+class Verdict(NamedTuple):
+    skilful: bool
+    headline: str
+    detail: str
+    baselines: pd.DataFrame
+
+
+def concerns(contents: Contents) -> list[Concern]:
+    found = [*_of_freshness(contents), *_of_events(contents), *_of_live_figures(contents)]
+    if is_pinned(contents.dataset):
+        found.append(Concern("The champion is pinned, so no newer version goes live."))
+    found += map(Concern, contents.profile.warnings)
+    return sorted(dict.fromkeys(found), key=lambda concern: not concern.urgent)
+
+
+def verdict(contents: Contents) -> Verdict:
+    model, compared = contents.champion.model, contents.of_champion("comparisons")
+    measures = compared["measure"].map({"error": "squared error", "rank": "tradable RankIC"})
+    better, worse = compared["p_value"] < LEVEL, compared["p_value"] > 1 - LEVEL
+    baselines = pd.DataFrame(
+        {
+            "against": compared["baseline"].replace(NO_CHANGE, "no change"),
+            "in": measures,
+            "gain": compared["gain"],
+            "p": compared["p_value"],
+            "so": np.select([better, worse], ["better", "worse"], "no clear difference"),
+        }
+    )
+    judged = contents.of_champion("verdicts").dropna(subset="verdict")
+    if model == NO_CHANGE:
+        detail = "No model did better on validation, so the last value is the forecast."
+        return Verdict(False, "The champion forecasts no change", detail, baselines[:0])
+    if judged.empty:
+        detail = f"No backtest of {model} is stored. `cyclecast run {contents.name}` makes one."
+        return Verdict(False, "The champion is untested", detail, baselines)
+    skilful = bool(judged["skilful"].iloc[0])
+    deciding = compared["measure"] == ("rank" if contents.ranks else "error")
+    deciding |= not deciding.any()
+    if not skilful:
+        headline = "The champion does not beat no change"
+    elif better[deciding].all():
+        headline = "The champion beats every baseline"
+    else:
+        headline = "The champion beats no change, but not every baseline"
+    return Verdict(skilful, headline, f"{model}: {judged['verdict'].iloc[0]}.", baselines)
+
+
+def _of_freshness(contents: Contents) -> Iterator[Concern]:
+    today, timeline = contents.today, contents.profile.timeline
+    if contents.origin < today:
+        text = f"The forecast is from {when(contents.origin)}, but the rows run to {when(today)}."
+        yield Concern(text, urgent=True)
+    age = contents.written - today
+    if age > 2 * timeline.step + (LONGEST_HOLIDAY if timeline.calendar else LATE):
+        yield Concern(f"The latest row is {age.days:,} days old. Have new files arrived?")
+
+
+def _of_events(contents: Contents) -> Iterator[Concern]:
+    events, unanswered = contents.events[::-1], set(open_incidents(contents.dataset)["number"])
+    recent = events["ts"] >= contents.today - max(RECENT, 2 * contents.profile.timeline.step)
+    wanted = (recent & events["kind"].isin(URGENT + NOTABLE)) | events["number"].isin(unanswered)
+    for event in events[wanted].itertuples():
+        waiting = event.number in unanswered
+        text = f"{when(event.ts)}: {event.detail}" + " No retrain has answered it yet." * waiting
+        yield Concern(text, waiting or event.kind in URGENT)
+
+
+def _of_live_figures(contents: Contents) -> Iterator[Concern]:
+    figures = contents.live_and_backtest.set_index("")
+    if "live" not in figures.index or (live := figures.loc["live"])["origins"] < FEWEST_ORIGINS:
+        return
+    if not USUAL_COVERAGE[0] <= live["in 90%"] <= USUAL_COVERAGE[1]:
+        yield Concern(f"The live 90% intervals have held {live['in 90%']:.0%} of outcomes.")
+    usual = figures["error"].get("backtest", np.inf)
+    if live["error"] > WORSE_ERROR * usual > 0:
+        yield Concern(f"The live error is {live['error'] / usual:.1f} times the backtest's.")

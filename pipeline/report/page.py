@@ -1,0 +1,29 @@
+"""Writes the morning's page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cyclecast.assets.dataset import Dataset
+from cyclecast.models.errors import UserError
+from cyclecast.report import lead
+from cyclecast.report.charts import Charts
+from cyclecast.report.contents import Contents
+from cyclecast.report.html import render, write_whole
+
+
+def write_report(dataset: Dataset, out: Path | None = None, series: Sequence[str] = ()) -> Path:
+    """Also attaches the page to the champion's MLflow run."""
+    out = out or dataset.project.home / "reports" / f"{dataset.name}.html"
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--out must end in .html; got {out.name!r}.")
+    contents = Contents(dataset)
+    page = render(
+        "report.html",
+        it=contents,
+        concerns=lead.concerns(contents),
+        verdict=lead.verdict(contents),
+        charts=Charts(contents, series),
+    )
+    write_whole(out, page)
+    dataset.tracking.log_file(contents.champion.run_id, "report/report.html", page.encode())
+    return out

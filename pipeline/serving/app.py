@@ -1,0 +1,189 @@
+"""The routes of `cyclecast serve`."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import metadata
+from typing import Any
+
+from cachetools import TTLCache
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect
+
+from cyclecast.assets.project import Project
+from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.serving import answers
+from cyclecast.serving.batches import Batcher
+from cyclecast.serving.champions import Champion, Champions
+from cyclecast.serving.gate import Gate, Metrics
+from cyclecast.serving.schemas import Answer, Description, Health, Issued, Problem, Row, Rows
+
+POLL_SECONDS = 1.0
+CACHE_BYTES, CACHE_ENTRY_BYTES = 128 * 2**20, 500  # an entry's key and links cost this much more
+LARGEST_BODY = 512 * 2**20  # 5,000 stocks with whole bars take 300 MB
+LARGE_BODY = 4 * 2**20  # these are read and answered one at a time, beside the others
+UPLOAD_SECONDS = 300
+
+PROBLEMS = {
+    401: "The token is missing or wrong",
+    403: "The host name needs a token",
+    404: "There is no such dataset or series, or no champion yet",
+    408: "The body took too long to arrive",
+    413: "The body is over 512 MB",
+    422: "The rows cannot be forecast; `detail` says why",
+    429: "Too many requests are waiting",
+}
+
+
+class Service:
+    """The state behind the routes. Only the event loop touches the cache."""
+
+    def __init__(self, project: Project, cache_seconds: float) -> None:
+        self.champions, self.metrics = Champions(project), Metrics()
+        self.cache: TTLCache[tuple[Any, ...], bytes] = TTLCache(
+            CACHE_BYTES, cache_seconds, getsizeof=lambda body: len(body) + CACHE_ENTRY_BYTES
+        )
+        self.small, self.large = (Batcher(self.metrics.batch.observe) for _ in range(2))
+        self.large_turn = asyncio.Lock()
+
+    @asynccontextmanager
+    async def following(self, _: FastAPI) -> AsyncIterator[None]:
+        async def follow() -> None:
+            while True:
+                await asyncio.sleep(POLL_SECONDS)
+                await asyncio.to_thread(self.champions.refresh)
+
+        await asyncio.to_thread(self.champions.refresh)
+        task = asyncio.create_task(follow())
+        yield
+        task.cancel()
+
+    def champion(self, name: str) -> Champion:
+        if found := self.champions.loaded.get(name):
+            return found
+        unknown = f"There is no dataset named {name!r}. See /datasets."
+        raise HTTPException(404, self.champions.problems.get(name, unknown))
+
+    async def cached(self, key: tuple[Any, ...], work: Callable[[], Awaitable[bytes]]) -> Response:
+        body = self.cache.get(key)
+        self.metrics.cache.labels("miss" if body is None else "hit").inc()
+        if body is None:
+            body = await work()
+            if self.cache.ttl and len(body) < CACHE_BYTES // 2:
+                self.cache[key] = body
+        return Response(body, media_type="application/json")
+
+    async def stored(self, name: str, series_id: str | None) -> Response:
+        champion = self.champion(name)
+        try:
+            return await self.cached(
+                (champion.stamp, series_id),
+                lambda: asyncio.to_thread(answers.issued, champion, series_id),
+            )
+        except LookupError as error:
+            raise HTTPException(404, str(error)) from None
+
+    async def forecast(self, name: str, request: Request) -> Response:
+        champion = self.champion(name)
+        try:
+            async with AsyncExitStack() as held:
+                body = await self._body(request, held)
+                batcher = self.large if len(body) > LARGE_BODY else self.small
+                key = champion.stamp, hashlib.sha256(body).digest()
+                return await self.cached(key, lambda: batcher.answer(champion, body))
+        except (UserError, TrainingError) as error:
+            raise HTTPException(422, str(error)) from None
+        except asyncio.QueueFull:
+            raise HTTPException(429, PROBLEMS[429], {"Retry-After": "1"}) from None
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, PROBLEMS[408]) from None
+
+    async def _body(self, request: Request, held: AsyncExitStack) -> bytes:
+        if int(request.headers.get("content-length", 0)) > LARGEST_BODY:
+            raise HTTPException(413, PROBLEMS[413])
+        parts, size = [], 0
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            async for part in request.stream():
+                if size <= LARGE_BODY < size + len(part):
+                    await held.enter_async_context(self.large_turn)
+                parts.append(part)
+                if (size := size + len(part)) > LARGEST_BODY:
+                    raise HTTPException(413, PROBLEMS[413])
+        return b"".join(parts)
+
+
+def create_app(project: Project, token: str | None = None, cache_seconds: float = 300) -> FastAPI:
+    service = Service(project, cache_seconds)
+    app = FastAPIOffline(  # its page loads nothing from the internet
+        title="cyclecast",
+        summary="Forecasts by each dataset's champion",
+        version=metadata.version("cyclecast"),
+        redoc_url=None,
+        lifespan=service.following,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
+    app.add_middleware(Gate, token=token, metrics=service.metrics)
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
+
+    @app.get("/datasets", responses=_problems(401, 403))
+    async def datasets() -> list[Description]:
+        """Each champion in service, and the rows that it needs."""
+        return [answers.describe(each) for each in service.champions.loaded.values()]
+
+    forecasts = "/datasets/{dataset}/forecast"
+
+    @app.get(forecasts, response_model=Issued, responses=_problems(401, 403, 404))
+    async def stored_forecast(dataset: str, series_id: str | None = None) -> Response:
+        """The latest forecast that a run has stored, of one series or of each."""
+        return await service.stored(dataset, series_id)
+
+    # The body is parsed with its batch, so its schema is declared by hand.
+    body = {"required": True, "content": {"application/json": {"schema": _rows_schema()}}}
+
+    @app.post(
+        forecasts,
+        response_model=Answer,
+        responses=_problems(*PROBLEMS),
+        openapi_extra={"requestBody": body},
+    )
+    async def forecast_from_rows(dataset: str, request: Request) -> Response:
+        """The champion's forecast past the last of these rows. Nothing is stored."""
+        return await service.forecast(dataset, request)
+
+    @app.get("/health")
+    async def health() -> Health:
+        """Needs no token. The server's log says what is degraded."""
+        champions = service.champions
+        status = "degraded" if champions.problems else "ok"
+        return Health(status=status, datasets=len(champions.loaded))
+
+    @app.get("/metrics", response_class=Response, responses=_problems(401, 403))
+    async def metrics() -> Response:
+        """In Prometheus's text format."""
+        service.metrics.version.clear()
+        for name, champion in service.champions.loaded.items():
+            service.metrics.version.labels(name).set(champion.version.number)
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    if token:  # so that the page offers to send it
+        schema = app.openapi()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"token": []}]
+    return app
+
+
+def _problems(*codes: int) -> dict[int | str, dict[str, Any]]:
+    return {code: {"model": Problem, "description": PROBLEMS[code]} for code in codes}
+
+
+def _rows_schema() -> dict[str, Any]:
+    schema = Rows.model_json_schema()
+    schema["properties"]["rows"]["items"] = schema.pop("$defs")[Row.__name__]
+    return schema
