@@ -3,6 +3,9 @@ BIN := .venv/bin
 # mypy and import-linter cannot follow the remapped folders, so they read a copy laid out as installed.
 AS_INSTALLED = copy=$$(mktemp -d) && trap 'rm -r $$copy' EXIT && cp -pR pipeline $$copy/cyclecast && cp -pR assets models $$copy/cyclecast
 
+# Nothing is compiled on installing, so what is imported must be allowed to keep its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run ui test lint types
 
 run: .venv/installed

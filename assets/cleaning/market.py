@@ -10,13 +10,13 @@ from cyclecast.assets.cleaning.grid import finish, on_grid, summarise
 from cyclecast.assets.cleaning.jumps import find_jumps
 from cyclecast.assets.cleaning.prices import ADJUSTED, UNADJUSTED, UNKNOWN, Context, clean_stocks
 from cyclecast.assets.cleaning.profile import Profile
-from cyclecast.assets.cleaning.timing import Timing, infer_timing
+from cyclecast.assets.cleaning.timing import infer_timing
 from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.storage.cleaning import Cleaning
 from cyclecast.models.calendars import exchange
 from cyclecast.models.errors import UserError
-from cyclecast.models.timeline import DAY
+from cyclecast.models.timeline import DAY, Timeline
 
 AS_READ = ["open", "high", "low", "volume", "amount", "limit_up", "limit_down"]
 DELISTED_AFTER = 60 * DAY  # without a row, not even one that says "suspended"
@@ -40,42 +40,51 @@ def clean_market(store: Cleaning, settings: SourceSettings) -> Profile:
     names = store.series["series_id"].tolist()
     times = store.distinct_times(store.series.index.tolist())
     timing = infer_timing(times, "prices", names, settings)
-    context = _context(store, settings, timing, times)
-    summaries, moves, disputes, suspensions, unstepped = [], [], [], 0, 0
+    seen = timing.place(times["ts"], times["utc_offset"]).dropna()
+    context = context_of(store, settings, timing.timeline, seen)
+    summaries, moves, unstepped = [], [], 0
     for rows in store.groups(prices=True):
         stocks = clean_stocks(on_grid(rows, timing, store), context)
-        rows = stocks.rows
-        store.write(
-            "observations",
-            rows[["stock", "ts", "factor", *AS_READ]].assign(raw_value=rows["value"]),
-        )
+        write_rows(store, stocks.rows)
         store.write("suspensions", stocks.suspensions)
         store.write("disagreements", stocks.disagreements)
         store.set_aside(stocks.set_aside)
-        summaries.append(summarise(rows).assign(adjustment=stocks.adjustment))
-        moves.append(
-            rows[["stock", "ts", "position", "returns"]].astype(
-                {"stock": "int32", "position": "int32"}
-            )
-        )
-        disputes.append(stocks.disagreements)
-        suspensions += len(stocks.suspensions)
-        unstepped += stocks.unstepped
+        summaries.append(summarise(stocks.rows).assign(adjustment=stocks.adjustment))
+        narrow = {"stock": "int32", "position": "int32"}
+        moves.append(stocks.rows[["ts", "returns", *narrow]].astype(narrow))
+        unstepped += int(stocks.unstepped.sum())
 
     series = pd.concat(summaries)
-    series["adjustment"] = _adjustments(series, store.series["series_id"], settings)
-    series["status"] = _status(series, store.series["last_ts"][series.index])
-    delisted = int((series["status"] == "delisted").sum())
-    profile = finish(store, series, "prices", timing, suspensions=suspensions, delisted=delisted)
+    series["adjustment"] = adjustments(series, store.series["series_id"], settings)
+    series["status"] = status_of(series, store.series["last_ts"][series.index])
+    facts = {"unstepped": unstepped, "mixed_bases": int((store.series["bases"] > 1).sum())}
+    profile = finish(store, series, "prices", timing, timing_warnings=timing.warnings, **facts)
+    store.write("jumps", jumps_of(pd.concat(moves, ignore_index=True), names))
+    return described(store, profile, context)
+
+
+def write_rows(store: Cleaning, rows: pd.DataFrame) -> None:
+    columns = rows[["stock", "ts", "factor", *AS_READ]]
+    store.write("observations", columns.assign(raw_value=rows["value"]))
+
+
+def described(store: Cleaning, profile: Profile, context: Context) -> Profile:
+    """The profile, with the counts and warnings that the clean tables now give."""
+    series = store.stored("series")
     counts = series["adjustment"].value_counts()
     profile.adjustment = "; ".join(
         ADJUSTMENTS[str(name)] + f" ({count:,} series)" * (len(counts) > 1)
         for name, count in counts.items()
     )
-    jumps = _store_jumps(store, pd.concat(moves, ignore_index=True), names)
-    profile.warnings += _adjustment_warnings(series, unstepped)
-    profile.warnings += _fault_warnings(pd.concat(disputes), jumps, names)
-    profile.warnings += _coverage_warnings(store, context, profile)
+    profile.suspensions = store.count("suspensions")
+    profile.delisted = int((series["status"] == "delisted").sum())
+    profile.side_tables = store.side_tables_until(pd.Timestamp(profile.last))
+    profile.warnings = [
+        *profile.timing_warnings,
+        *_adjustment_warnings(series, profile.unstepped),
+        *_fault_warnings(store.stored("disagreements"), store.stored("jumps")),
+        *_coverage_warnings(store, context, profile),
+    ]
     return profile
 
 
@@ -89,18 +98,17 @@ def _set_aside_stray_dates(store: Cleaning) -> None:
         store.set_aside_after(last["ts"][stray].iloc[0], "dated long after all the other stocks")
 
 
-def _context(
-    store: Cleaning, settings: SourceSettings, timing: Timing, times: pd.DataFrame
+def context_of(
+    store: Cleaning, settings: SourceSettings, timeline: Timeline, seen: pd.DatetimeIndex
 ) -> Context:
-    seen = timing.place(times["ts"], times["utc_offset"]).dropna()
-    grid = timing.timeline.grid(seen.min(), seen.max()).as_unit("us")
+    grid = timeline.grid(seen.min(), seen.max()).as_unit("us")
     # Without an exchange's calendar, a day on which nothing traded may be a holiday.
-    certain = timing.timeline.calendar and len(store.series) < CROWD
+    certain = timeline.calendar and len(store.series) < CROWD
     vacant = np.zeros(len(grid), bool) if certain else ~grid.isin(seen)
     return Context(settings, grid, vacant, store.factors(), store.actions(), store.unread())
 
 
-def _adjustments(series: pd.DataFrame, names: pd.Series, settings: SourceSettings) -> pd.Series:
+def adjustments(series: pd.DataFrame, names: pd.Series, settings: SourceSettings) -> pd.Series:
     labels = series["adjustment"].mask(names[series.index].str.fullmatch(COIN.pattern), COINS)
     if settings.adjusted is False:
         labels = labels.replace(UNKNOWN, UNADJUSTED)
@@ -110,7 +118,7 @@ def _adjustments(series: pd.DataFrame, names: pd.Series, settings: SourceSetting
     )
 
 
-def _status(series: pd.DataFrame, last_row: pd.Series) -> np.ndarray:
+def status_of(series: pd.DataFrame, last_row: pd.Series) -> np.ndarray:
     end = series["last_ts"].max()
     return np.select(
         [series["last_ts"] == end, end - last_row < DELISTED_AFTER],
@@ -119,11 +127,10 @@ def _status(series: pd.DataFrame, last_row: pd.Series) -> np.ndarray:
     )
 
 
-def _store_jumps(store: Cleaning, moves: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+def jumps_of(moves: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     returns, stock, position = (moves[name].to_numpy() for name in ("returns", "stock", "position"))
     jumps = find_jumps(returns, stock, position, names).join(moves[["stock", "ts"]], on="at")
-    store.write("jumps", jumps.drop(columns="at"))
-    return jumps
+    return jumps.drop(columns="at")
 
 
 def _adjustment_warnings(series: pd.DataFrame, unstepped: int) -> Iterator[str]:
@@ -147,26 +154,26 @@ def _adjustment_warnings(series: pd.DataFrame, unstepped: int) -> Iterator[str]:
         yield f"For {unstepped:,} row(s), no source says whether an action took effect."
 
 
-def _fault_warnings(disputes: pd.DataFrame, jumps: pd.DataFrame, names: list[str]) -> Iterator[str]:
+def _fault_warnings(disputes: pd.DataFrame, jumps: pd.DataFrame) -> Iterator[str]:
     if len(disputes):
-        last = disputes.sort_values("ts").iloc[-1]
+        last = disputes.sort_values(["ts", "series_id"]).iloc[-1]
         yield (
             f"Sources of adjustment disagree on {len(disputes):,} day(s). For "
-            f"{names[last['stock']]} on {last['ts']:%Y-%m-%d}, the step is {last['used_step']:.4f} "
+            f"{last['series_id']} on {last['ts']:%Y-%m-%d}, the step is {last['used_step']:.4f} "
             f"by {SOURCES[last['used']]}, which is used, and {last['other_step']:.4f} by "
             f"{SOURCES[last['other']]}. See the `disagreements` table."
         )
     if len(jumps):
-        last = jumps.sort_values("ts").iloc[-1]
+        last = jumps.sort_values(["ts", "series_id"]).iloc[-1]
         yield (
             f"{len(jumps):,} jump(s) have no known action. The latest is {last['change']:+.0%} in "
-            f"{names[last['stock']]} on {last['ts']:%Y-%m-%d}. See the `jumps` table."
+            f"{last['series_id']} on {last['ts']:%Y-%m-%d}. See the `jumps` table."
         )
 
 
 def _coverage_warnings(store: Cleaning, context: Context, profile: Profile) -> Iterator[str]:
     calendar = profile.timeline.calendar
-    if mixed := int((store.series["bases"] > 1).sum()):
+    if mixed := profile.mixed_bases:
         yield (
             f"{mixed:,} series come on several bases (raw, qfq, hfq). Each is taken from one: the "
             "longest that is adjusted or can be, and among equals the raw prices."

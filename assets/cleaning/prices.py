@@ -33,7 +33,7 @@ class Stocks:
     set_aside: pd.DataFrame
     disagreements: pd.DataFrame
     adjustment: pd.Series  # by stock: a key of SOURCES, or why there is none
-    unstepped: int  # rows that follow a gap in their stock's sources
+    unstepped: np.ndarray  # [rows] bool: it follows a gap in its stock's sources
 
 
 def clean_stocks(rows: pd.DataFrame, context: Context) -> Stocks:
@@ -73,10 +73,10 @@ def clean_stocks(rows: pd.DataFrame, context: Context) -> Stocks:
     return Stocks(
         rows,
         pd.concat([flagged, absent]).sort_values(["stock", "ts"]),
-        pd.concat(aside)[["row", "reason"]],
+        pd.concat(aside)[["row", "ts", "reason"]],
         disputes.join(rows[["stock", "ts"]], on="at").drop(columns="at"),
         adjustment,
-        int((np.isnan(step) & ~first & sourced).sum()),
+        np.isnan(step) & ~first & sourced,
     )
 
 

@@ -38,6 +38,12 @@ class Profile(BaseModel):
     known_covariates: list[str] = []
     set_aside: dict[str, int] = {}  # reason to count
     warnings: list[str] = []
+    # Kept so that new days can be added without reading the earlier rows again.
+    timing_warnings: list[str] = []
+    unstepped: int = 0  # rows that follow a gap in their stock's sources of adjustment
+    mixed_bases: int = 0  # series that come on more than one
+    side_tables: str = ""  # a hash of their rows up to `last`
+    rewritten: str = ""  # the load and settings of the last full cleaning
 
     def describe(self) -> list[tuple[str, str]]:
         """A label and a text for each line that `cyclecast add` prints."""

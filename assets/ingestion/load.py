@@ -1,17 +1,16 @@
 """Brings the `raw` table up to date with a dataset's files."""
 
-import hashlib
 import json
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from cyclecast.assets.ingestion import limits
+from cyclecast.assets.ingestion import pool
 from cyclecast.assets.ingestion.feeds import pull
 from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, feed_folder, find_files
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
-from cyclecast.assets.ingestion.read import read_file
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
 from cyclecast.assets.ingestion.table import NotData, Reading
 from cyclecast.assets.project import Project
@@ -111,11 +110,8 @@ class _Loader:
 
     def read(self, files: list[DataFile]) -> None:
         waiting = 0
-        for file in files:
-            old = self.known.get(file.key)
-            if old and old.sha256 and _untouched(file, old, self.digest):
-                continue
-            waiting += self._read_one(file, alone=len(files) == 1)
+        for file, attempt in self._attempts(files):
+            waiting += self._take(file, attempt)
             if waiting >= BATCH_ROWS:
                 self._store_batch()
                 waiting = 0
@@ -126,35 +122,47 @@ class _Loader:
         if self.result.files_read or self.dropped:
             self.load.finish(self.result.files_read)
 
-    def _read_one(self, file: DataFile, alone: bool) -> int:
+    def _attempts(self, files: list[DataFile]) -> Iterator[tuple[DataFile, pool.Attempt]]:
+        """Of the files that were touched. The first with rows tells the others the kind."""
+        jobs: deque[pool.Job] = deque()
+        for file in files:
+            old = self.known.get(file.key)
+            if not (old and old.sha256 and _untouched(file, old, self.digest)):
+                alike = old and old.settings == _read_with(file, self.digest)
+                jobs.append((file, old.sha256 if old and alike else ""))
+        alone = len(files) == 1
+        while jobs and not self.kind:
+            job = jobs.popleft()
+            yield job[0], pool.attempt(job, self.settings, None, alone)
+        attempts = pool.attempt_all(list(jobs), self.settings, self.kind, alone)
+        yield from zip((file for file, _ in jobs), attempts, strict=True)
+
+    def _take(self, file: DataFile, attempt: pool.Attempt) -> int:
         """Add a file to the batch, and return how many rows it brought."""
-        old = self.known.get(file.key)
-        record = replace(old) if old else FileRecord(file.key, 0, 0, "", "", self.load.id)
-        record.size, record.modified = file.size, file.modified
-        record.settings = _read_with(file, self.digest)
+        old = self.known.get(file.key) or FileRecord(file.key, 0, 0, "", "", self.load.id)
+        self.records[file.key] = record = replace(
+            old,
+            size=file.size,
+            modified=file.modified,
+            settings=_read_with(file, self.digest),
+            sha256=attempt.sha256,  # without one, as when it is locked, every load tries again
+        )
         try:
-            limits.check(file.size, limits.FILE_BYTES, "bytes")
-            data = file.path.read_bytes()
-            record.sha256 = hashlib.sha256(data).hexdigest()
-            self.records[file.key] = record
-            if old and (old.sha256, old.settings) == (record.sha256, record.settings):
-                return 0
-            name = f"{file.path.parent.name}/{file.path.name}"
-            readings = read_file(name, data, self.settings, self.kind, file.table, alone)
-            self._check_kind(readings, file.key)
-        except OSError as error:  # locked or forbidden: without a hash, every load tries again
-            self.records[file.key] = replace(record, sha256="", refusal=f"{error.strerror}.")
-            return 0
+            if attempt.error:
+                raise attempt.error
+            if attempt.readings:
+                self._check_kind(attempt.readings, file.key)
+                self.records[file.key] = _described(record, attempt.readings, self.load.id)
+                self.batch += [(file.key, reading) for reading in attempt.readings]
+                return sum(len(reading.rows) for reading in attempt.readings)
+        except OSError as error:
+            record.refusal = f"{error.strerror}."
         except NotData as what:
-            self.records[file.key] = replace(record, refusal=None)
+            record.refusal = None
             self.passed_over.append(f"{file.key}: it is {what}")
-            return 0
         except UserError as error:
-            self.records[file.key] = replace(record, refusal=str(error))
-            return 0
-        self.records[file.key] = _described(record, readings, self.load.id)
-        self.batch += [(file.key, reading) for reading in readings]
-        return sum(len(reading.rows) for reading in readings)
+            record.refusal = str(error)
+        return 0
 
     def _check_kind(self, readings: list[Reading], key: str) -> None:
         for kind in (reading.table for reading in readings if reading.table not in SIDE_TABLES):
@@ -249,7 +257,7 @@ def _span(file: str, first: object, last: object) -> dict[str, object]:
 
 def _described(record: FileRecord, readings: list[Reading], load_id: int) -> FileRecord:
     main = max(readings, key=lambda reading: (reading.table not in SIDE_TABLES, len(reading.rows)))
-    times = [reading.rows["ts"] for reading in readings if len(reading.rows)]
+    times = [reading.rows["ts"].to_numpy() for reading in readings if len(reading.rows)]
     return replace(
         record,
         load_id=load_id,
@@ -258,6 +266,6 @@ def _described(record: FileRecord, readings: list[Reading], load_id: int) -> Fil
         layout=main.layout,
         columns=json.dumps(main.columns, ensure_ascii=False),
         notes="\n".join(dict.fromkeys(note for reading in readings for note in reading.notes)),
-        first_ts=min(ts.min() for ts in times),
-        last_ts=max(ts.max() for ts in times),
+        first_ts=pd.Timestamp(min(ts.min() for ts in times)),
+        last_ts=pd.Timestamp(max(ts.max() for ts in times)),
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.storage.database import Connection, insert
-from cyclecast.assets.storage.raw import ANCHORED, FIGURES, last_load, spill_early
+from cyclecast.assets.storage.raw import ANCHORED, FIGURES, spill_early
 
 CLEANED = [
     "observations",
@@ -19,7 +19,7 @@ CLEANED = [
 ]
 GROUP_ROWS = 1_000_000
 WALL_TIME = "ts + to_minutes(coalesce(utc_offset, 0))"
-IN_RANGE = f"{WALL_TIME} >= $start AND {WALL_TIME} < $end"
+IN_RANGE = f"{WALL_TIME} BETWEEN $start AND $end - INTERVAL 1 MICROSECOND"
 
 
 class Cleaning:
@@ -27,6 +27,8 @@ class Cleaning:
 
     Rows name a series by `stock`, its position in `self.series`, which is cheaper than text.
     """
+
+    source = "raw"
 
     def __init__(self, connection: Connection, dataset: str) -> None:
         self.connection, self.dataset = connection, dataset
@@ -37,22 +39,52 @@ class Cleaning:
     def _run(self, sql: str, **values: object) -> Connection:
         return self.connection.execute(sql, {"dataset": self.dataset, **values})
 
-    def inputs(self, settings: str) -> str:
-        return f"{last_load(self.connection, self.dataset)}:{settings}"
+    def stored_profile(self) -> tuple[str, str] | None:
+        """What was last cleaned, and its profile."""
+        query = "SELECT inputs, profile FROM profiles WHERE dataset = $dataset"
+        return next(iter(self._run(query).fetchall()), None)
 
-    def stored_profile(self, inputs: str) -> str | None:
-        query = "SELECT profile FROM profiles WHERE dataset = $dataset AND inputs = $inputs"
-        return next((row[0] for row in self._run(query, inputs=inputs).fetchall()), None)
+    def stored(self, table: str) -> pd.DataFrame:
+        return self._run(
+            f"SELECT * EXCLUDE dataset FROM {table} WHERE dataset = $dataset"
+        ).fetchdf()
+
+    def count(self, table: str) -> int:
+        return self._run(f"SELECT count(*) FROM {table} WHERE dataset = $dataset").fetchall()[0][0]
+
+    def side_tables_until(self, last: pd.Timestamp) -> str:
+        """A hash of all else that shapes the clean rows up to `last`."""
+        parts = {
+            "factors": "factor",
+            "actions": "dividend, split, rights, rights_price",
+            "(FROM quarantine WHERE stage = 'reading')": "reason",
+        }
+        sums = ", ".join(
+            f"""(SELECT sum(hash(series_id, ts, {columns})) FROM {table}
+            WHERE dataset = $dataset AND ts <= $last)"""
+            for table, columns in parts.items()
+        )
+        return str(self._run(f"SELECT {sums}", last=last).fetchall()[0])
+
+    def last_rows(self) -> pd.Series:
+        """Each series' last raw time, traded or not."""
+        query = f"""SELECT series_id, max(ts) AS ts FROM raw
+            WHERE dataset = $dataset AND {IN_RANGE} GROUP BY series_id"""
+        return self._run(query, **self._range).fetchdf().set_index("series_id")["ts"]
 
     def begin(self, start: pd.Timestamp, end: pd.Timestamp) -> None:
-        """Empty the clean tables, and choose one basis for each series.
+        """Empty the clean tables."""
+        for table in CLEANED:
+            self._run(f"DELETE FROM {table} WHERE dataset = $dataset")
+        self._run("DELETE FROM quarantine WHERE dataset = $dataset AND stage = 'cleaning'")
+        self.choose_bases(start, end)
+
+    def choose_bases(self, start: pd.Timestamp, end: pd.Timestamp) -> None:
+        """One for each series.
 
         Raw prices that cannot be adjusted come last. Otherwise the basis with the most rows
         wins, and among equals raw prices, then backward-adjusted ones, whose anchor never moves.
         """
-        for table in CLEANED:
-            self._run(f"DELETE FROM {table} WHERE dataset = $dataset")
-        self._run("DELETE FROM quarantine WHERE dataset = $dataset AND stage = 'cleaning'")
         self._range = {"start": start, "end": end}
         self.series = self._run(
             f"""WITH sided AS (
@@ -62,7 +94,7 @@ class Cleaning:
                 SELECT series_id, basis, count(*) AS row_count, min(ts) AS first_ts,
                     max(ts) AS last_ts, arg_max(nullif(name, ''), ts) AS name,
                     count(coalesce(prev_close, adj_close, factor, dividend, split)) AS sourced
-                FROM raw WHERE dataset = $dataset AND {IN_RANGE} GROUP BY ALL
+                FROM {self.source} WHERE dataset = $dataset AND {IN_RANGE} GROUP BY ALL
             )
             SELECT series_id, basis, name, first_ts, last_ts, count(*) OVER own AS bases,
                 (sum(row_count) OVER own)::BIGINT AS total
@@ -106,7 +138,7 @@ class Cleaning:
                 f"""SELECT stock, ts, utc_offset::DOUBLE AS utc_offset, raw.rowid AS row,
                     raw.basis::ENUM('', 'raw', 'forward', 'backward') AS basis,
                     (hash(file, load_id) >> 40)::INTEGER AS part, {", ".join(columns)}
-                FROM raw JOIN stocks USING (series_id)
+                FROM {self.source} raw JOIN stocks USING (series_id)
                 WHERE dataset = $dataset AND {IN_RANGE}
                     AND series_id BETWEEN $low AND $high
                     AND (raw.basis = stocks.basis OR (ts < first_ts OR ts > last_ts) AND (
@@ -167,15 +199,17 @@ class Cleaning:
         if len(rows):
             self.connection.register("aside", rows[["row", "reason"]])
             self._run(
-                """INSERT INTO quarantine
+                f"""INSERT INTO quarantine
                 SELECT $dataset, 'cleaning', file, line, series_id, ts, reason, value::VARCHAR
-                FROM raw JOIN aside ON raw.rowid = aside.row"""
+                FROM {self.source} raw JOIN aside ON raw.rowid = aside.row"""
             )
 
     def last_times(self, count: int) -> pd.DataFrame:
         """The last `ts` in order, and how many `series` have a row at each."""
-        query = f"""SELECT ts, count(DISTINCT series_id) AS series FROM raw
-            WHERE dataset = $dataset AND {IN_RANGE} GROUP BY ts ORDER BY ts DESC LIMIT {count:d}"""
+        rows = f"FROM raw WHERE dataset = $dataset AND {IN_RANGE}"
+        query = f"""SELECT ts, count(DISTINCT series_id) AS series {rows} AND ts >= (
+            SELECT min(ts) FROM (SELECT DISTINCT ts {rows} ORDER BY ts DESC LIMIT {count:d}))
+            GROUP BY ts ORDER BY ts DESC"""
         return self._run(query, **self._range).fetchdf()[::-1]
 
     def set_aside_after(self, last: pd.Timestamp, reason: str) -> None:
@@ -194,11 +228,12 @@ class Cleaning:
     def membership_span(self) -> tuple[pd.Timestamp | None, int]:
         """When the index membership begins, and how many of the series were ever members."""
         return self._run(
-            """SELECT min(ts), count(DISTINCT stock)
-            FROM membership LEFT JOIN stocks USING (series_id) WHERE dataset = $dataset"""
+            """SELECT min(ts), count(DISTINCT series.series_id)
+            FROM membership LEFT JOIN series USING (dataset, series_id) WHERE dataset = $dataset"""
         ).fetchall()[0]
 
     def save_profile(self, inputs: str, profile: str) -> None:
+        self._run("DELETE FROM profiles WHERE dataset = $dataset")
         self._run(
             "INSERT INTO profiles VALUES ($dataset, $inputs, $profile)",
             inputs=inputs,

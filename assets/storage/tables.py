@@ -45,6 +45,7 @@ TABLES = {
     "events": "number",
     "replay_events": "number",
 }
+STORED_IN = {"raw": "raw", "clean": "observations", "features": "anchored_features"}
 # A spreadsheet runs a cell that starts like a formula. A leading apostrophe keeps it text.
 AS_TEXT = r"""CASE WHEN regexp_matches({0}, '^[=+\-@\t\r]') AND try_cast({0} AS DOUBLE) IS NULL
     THEN '''' || {0} ELSE {0} END AS {0}"""
@@ -55,15 +56,17 @@ def read_table(database: Database, dataset: str, table: str) -> pd.DataFrame:
 
 
 def count_rows(database: Database, dataset: str, table: str) -> int:
-    return int(
-        database.query(f"SELECT count(*) n FROM {_known(table)} WHERE dataset = ?", dataset).n[0]
-    )
+    sql = f"SELECT count(*) n FROM {STORED_IN.get(table, _known(table))} WHERE dataset = ?"
+    return int(database.query(sql, dataset).n[0])
 
 
 def preview(database: Database, dataset: str, table: str, rows: int = 8) -> pd.DataFrame:
     """The latest rows of a table of series, or the first of any other."""
-    order = "ORDER BY ts DESC, series_id" if TABLES[_known(table)] == "series_id, ts" else ""
-    sql = f"SELECT * EXCLUDE (dataset) FROM {table} WHERE dataset = ? {order} LIMIT {rows:d}"
+    latest = "ORDER BY ts DESC, series_id" if TABLES[_known(table)] == "series_id, ts" else ""
+    if table in STORED_IN:  # spares the view's join on every other row
+        last = f"SELECT max(ts, {rows:d})[-1] FROM {STORED_IN[table]} WHERE dataset = $1"
+        latest = f"AND ts >= ({last}) {latest}"
+    sql = f"SELECT * EXCLUDE (dataset) FROM {table} WHERE dataset = $1 {latest} LIMIT {rows:d}"
     return database.query(sql, dataset)
 
 

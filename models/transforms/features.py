@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.models.panel import Kind
+from cyclecast.models.transforms import rolling
 from cyclecast.models.transforms import trend as hp
 
 PRICE_SIGMA_FLOOR = 1e-4  # of log returns; a flat stretch must not divide by zero
@@ -30,12 +31,13 @@ def compute_features(values: np.ndarray, kind: Kind, hp_lambda: float, window: i
     observed = np.isfinite(values)
     levels = np.log(values) if kind == "prices" else values
     # Closing each column's gaps lets all series share one pass; a suspension takes no time.
-    rank = np.maximum(observed.cumsum(axis=0) - 1, 0)
+    count = values.shape[1]
+    cell = (observed.cumsum(axis=0) - 1) * count + np.arange(count)
     packed = np.full(values.shape, np.nan)
-    packed[rank[observed], np.nonzero(observed)[1]] = levels[observed]
+    packed.put(cell[observed], levels[observed])
 
     def unpack(rows: np.ndarray) -> np.ndarray:
-        return np.where(observed, np.take_along_axis(rows, rank, axis=0), np.nan)
+        return np.where(observed, rows.take(cell), np.nan)
 
     trend, slope = map(unpack, hp.one_sided_hp(packed, hp_lambda))
     return Features(trend, slope, levels - trend, unpack(trailing_sigma(packed, kind, window)))
@@ -43,9 +45,11 @@ def compute_features(values: np.ndarray, kind: Kind, hp_lambda: float, window: i
 
 def trailing_sigma(levels: np.ndarray, kind: Kind, window: int) -> np.ndarray:
     """The sample standard deviation of the last `window` steps up to each row, floored."""
+    if kind == "prices":  # returns are all of one size, so running sums lose no digits
+        sigma = rolling.std(levels - rolling.lag(levels), window) * np.sqrt(window / (window - 1))
+        sigma[:window] = np.nan
+        return np.where(np.isnan(levels), np.nan, np.maximum(sigma, PRICE_SIGMA_FLOOR))
     steps = pd.DataFrame(levels).diff()
     sigma = steps.rolling(window).std().to_numpy()
-    if kind == "prices":
-        return np.maximum(sigma, PRICE_SIGMA_FLOOR)
     usual = steps.abs().expanding().mean().to_numpy()
     return np.maximum(sigma, np.where(usual > 0, SERIES_SIGMA_FLOOR * usual, 1.0))

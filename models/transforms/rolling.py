@@ -1,6 +1,10 @@
 """Trailing statistics of [T, N] arrays, and ranks across each row. NaN is skipped."""
 
+from itertools import pairwise
+
 import numpy as np
+
+WIDE = 200  # columns from which adding whole rows beats NumPy's sums down each column
 
 
 def lag(cells: np.ndarray, rows: int = 1) -> np.ndarray:
@@ -13,11 +17,20 @@ def mean(cells: np.ndarray, window: int) -> np.ndarray:
     if window == 1:
         return cells
     seen = np.isfinite(cells)
-    total = np.where(seen, cells, 0.0).cumsum(axis=0)
-    count = seen.cumsum(axis=0, dtype=np.int32)
-    for running in (total, count):
-        running[window:] -= running[:-window]
-    return total / np.where(count, count, np.nan)
+    total = _trailing_sum(np.where(seen, cells, 0.0), window)
+    count = _trailing_sum(seen.astype(np.int32), window)
+    return np.divide(total, count, out=np.full(total.shape, np.nan), where=count > 0)
+
+
+def _trailing_sum(cells: np.ndarray, window: int) -> np.ndarray:
+    """Overwrites `cells`."""
+    if cells.shape[1] < WIDE:
+        cells.cumsum(axis=0, out=cells)
+    else:
+        for above, row in pairwise(cells):
+            row += above
+    cells[window:] -= cells[:-window]
+    return cells
 
 
 def std(cells: np.ndarray, window: int) -> np.ndarray:

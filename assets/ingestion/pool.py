@@ -1,0 +1,68 @@
+"""Reads many files on every core, and hands them back in order."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+
+from cyclecast.assets.ingestion import limits
+from cyclecast.assets.ingestion.files import DataFile
+from cyclecast.assets.ingestion.read import read_file
+from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.ingestion.table import Reading
+from cyclecast.models.errors import UserError
+
+FEWEST_FILES = 500  # that repay starting other processes
+MOST_WORKERS = 6  # one process stores the rows, and keeps up with no more
+TASK_FILES, TASK_BYTES, TASKS_AHEAD = 64, 2**24, 8
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """With neither readings nor an error, the contents are those that were read before."""
+
+    sha256: str = ""
+    readings: list[Reading] | None = None
+    error: OSError | UserError | None = None
+
+
+Job = tuple[DataFile, str]  # and the hash of contents that need not be read again
+
+
+def attempt(job: Job, settings: SourceSettings, kind: str | None, alone: bool) -> Attempt:
+    (file, known), sha256 = job, ""
+    try:
+        limits.check(file.size, limits.FILE_BYTES, "bytes")
+        data = file.path.read_bytes()
+        if (sha256 := hashlib.sha256(data).hexdigest()) == known:
+            return Attempt(sha256)
+        name = f"{file.path.parent.name}/{file.path.name}"
+        return Attempt(sha256, read_file(name, data, settings, kind, file.table, alone))
+    except (OSError, UserError) as error:
+        return Attempt(sha256, error=error)
+
+
+def attempt_all(
+    jobs: Sequence[Job], settings: SourceSettings, kind: str | None, alone: bool
+) -> Iterator[Attempt]:
+    from loky import ProcessPoolExecutor, cpu_count  # needs no `if __name__` in users' scripts
+
+    read = partial(attempt, settings=settings, kind=kind, alone=alone)
+    workers = min(cpu_count() - 1, MOST_WORKERS)
+    if len(jobs) < FEWEST_FILES or not workers:
+        yield from map(read, jobs)
+        return
+    size = min(
+        max(TASK_BYTES * len(jobs) // (1 + sum(file.size for file, _ in jobs)), 1), TASK_FILES
+    )
+    ahead: deque[Future[list[Attempt]]] = deque()
+    # With a timeout, the workers of a run that was killed end by themselves.
+    with ProcessPoolExecutor(workers, timeout=60) as pool:
+        for start in range(0, len(jobs), size):
+            ahead.append(pool.submit(list, map(read, jobs[start : start + size])))
+            if len(ahead) > TASKS_AHEAD:
+                yield from ahead.popleft().result()
+        for task in ahead:
+            yield from task.result()

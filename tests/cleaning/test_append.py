@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from cyclecast.assets.cleaning import append
+from cyclecast.assets.config import DatasetSettings
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.features.stored import store_features
+from cyclecast.assets.ingestion import pool
+from cyclecast.assets.project import Project
+from cyclecast.assets.refresh import load_and_clean
+from cyclecast.assets.storage.tables import read_table
+from cyclecast.models.simulate import Market
+
+MARKET = Market(12, 420, calendar="XSHG", dividend_rate=0.03, suspension_rate=0.03, turnover=0.4)
+SETTINGS = DatasetSettings(paths=["bars"], hp_lambda=1_600)
+TABLES = ("clean", "series", "suspensions", "jumps", "disagreements", "quarantine", "features")
+
+
+@pytest.fixture(autouse=True)
+def _small_markets_too(monkeypatch):
+    monkeypatch.setattr(append, "FEWEST_ROWS", 0)
+
+
+def refreshed(folder, home):
+    dataset = Dataset(Project(folder, folder / home), "cn", SETTINGS)
+    load_and_clean(dataset.project, "cn", SETTINGS)
+    store_features(dataset)
+    return dataset
+
+
+def day_by_day(folder, parts):
+    """The dataset after a load of each part, checked against one load of them all."""
+    (folder / "bars").mkdir()
+    for number, part in enumerate(parts):
+        part.to_csv(folder / "bars" / f"{number}.csv", index=False)
+        grown = refreshed(folder, "grown")
+    whole = refreshed(folder, "whole")
+    for table in TABLES:
+        pair = (read_table(each.database, "cn", table) for each in (grown, whole))
+        pd.testing.assert_frame_equal(*pair, rtol=1e-9, atol=1e-9, obj=table)
+    assert grown.profile.describe() == whole.profile.describe()
+    return grown
+
+
+def in_parts(bars, *cuts):
+    days = bars.date.unique()
+    return [part for _, part in bars.groupby(sum(bars.date >= days[cut] for cut in cuts))]
+
+
+def with_factors(bars):
+    step = (bars.groupby("code").close.shift() / bars.preclose).fillna(1)
+    return bars.assign(adj_factor=step.groupby(bars.code).cumprod()).drop(columns="preclose")
+
+
+@pytest.mark.parametrize(
+    ("seed", "layout"),
+    [
+        (0, lambda bars: bars),
+        (1, lambda bars: bars.query("tradestatus == 1")),  # no rows while suspended
+        (2, with_factors),
+    ],
+)
+def test_added_days_give_the_tables_of_a_full_cleaning(tmp_path, seed, layout):
+    bars = replace(MARKET, seed=seed).bars().drop(columns="true_value")
+    days = bars.date.unique()
+    bars = bars[(bars.code != "600005.SH") | (bars.date >= days[-12])]  # a new listing
+    crash = (bars.code == "600000.SH") & (bars.date >= days[-5])
+    bars.loc[crash, ["open", "high", "low", "close"]] /= 2
+    bars.loc[crash & (bars.date > days[-5]), "preclose"] /= 2
+    grown = day_by_day(tmp_path, in_parts(layout(bars), -30, -12, -11, -1))
+    assert grown.profile.rewritten.startswith("1:"), "only the first load was cleaned in full"
+    assert len(read_table(grown.database, "cn", "jumps"))
+
+
+@pytest.mark.parametrize("fault", ["a late row", "a correction", "a missing day"])
+def test_what_may_change_earlier_rows_is_cleaned_in_full(tmp_path, fault):
+    old, new = in_parts(MARKET.bars().drop(columns="true_value"), -3)
+    row = old[old.code == "600000.SH"].iloc[[200]]
+    parts = {
+        "a late row": [old.drop(row.index), pd.concat([row, new])],
+        "a correction": [old, pd.concat([row.assign(close=row.close * 1.01), new])],
+        "a missing day": [old, new[new.date > new.date.min()]],
+    }
+    assert day_by_day(tmp_path, parts[fault]).profile.rewritten.startswith("2:")
+
+
+def test_files_read_by_other_processes_give_the_same_rows(tmp_path, monkeypatch):
+    (tmp_path / "bars").mkdir()
+    for code, own in MARKET.bars().groupby("code"):
+        own.to_csv(tmp_path / "bars" / f"{code}.csv", index=False)
+    (tmp_path / "bars" / "broken.csv").write_text("date,close\n")
+    here = refreshed(tmp_path, "here")
+    monkeypatch.setattr(pool, "FEWEST_FILES", 0)
+    monkeypatch.setattr(pool, "TASK_FILES", 1)
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
+    there = refreshed(tmp_path, "there")
+    for table in ("raw", "files"):
+        pair = [read_table(each.database, "cn", table) for each in (here, there)]
+        pd.testing.assert_frame_equal(*pair)
+    assert pair[1].refusal.count() == 1
