@@ -32,6 +32,7 @@ class DatasetSettings(SourceSettings, Recipe):
     retrain_seconds: float = Field(900, gt=0)
     drift: bool = True
     keep_versions: int = Field(30, ge=1)
+    dask_scheduler: str | None = None  # such as "tcp://10.0.0.5:8786"
     webhook: Annotated[HttpUrl | None, Field(repr=False)] = None
 
     @field_validator("schedule")

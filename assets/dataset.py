@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cyclecast.models.design import Design
     from cyclecast.models.inputs import Inputs
     from cyclecast.models.panel import Panel
+    from cyclecast.models.workers import Workers
 
 logger = logging.getLogger("cyclecast")
 
@@ -64,6 +65,8 @@ class Dataset:
             yield self
         finally:
             self.lock.release()
+            if not self.lock.is_locked and (workers := self.__dict__.pop("workers", None)):
+                workers.close()
 
     @property
     def model_references(self) -> list[str]:
@@ -80,6 +83,14 @@ class Dataset:
     @cached_property
     def registry(self) -> Registry:
         return Registry(self.tracking)
+
+    @cached_property
+    def workers(self) -> "Workers":
+        """Use them with the dataset locked: they are let go with the lock."""
+        from cyclecast.models.workers import HERE, Cluster
+
+        address = self.settings.dask_scheduler
+        return Cluster(address, self.settings.device) if address else HERE
 
     @cached_property
     def profile(self) -> "Profile":
@@ -116,8 +127,7 @@ class Dataset:
 
     def inputs(self, design: "Design") -> "Inputs":
         """The rows as tensors. Models of one design share them."""
-        from cyclecast.models.fitting import pick_device
-        from cyclecast.models.inputs import Inputs
+        from cyclecast.models.inputs import Inputs, pick_device
 
         for inputs in self._inputs:
             if inputs.design == design:

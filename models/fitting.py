@@ -13,7 +13,7 @@ import torch
 
 from cyclecast.models.ensembles._members import MemberInputs
 from cyclecast.models.ensembles.auto import Auto
-from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.errors import TrainingError
 from cyclecast.models.forecaster import Forecaster, Origins
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration, Tracker, scaled_errors
@@ -22,17 +22,12 @@ from cyclecast.models.scores import Scores, by_origin, summarise
 from cyclecast.models.training import History, OnStep, train
 from cyclecast.models.transforms.split import Split
 from cyclecast.models.windows import Windows
+from cyclecast.models.workers import HERE, Workers
 
 CALIBRATION_ERRORS = 2_000_000
 REFIT_STEPS, REFIT_RATE = 0.5, 0.3  # shares of a fit from nothing: the weights are warm
 RECALIBRATION = {"epochs": 3, "rate": 0.01, "schedule": "constant", "warmup": 0.0, "clip": 1.0}
 RECALIBRATION_WINDOWS = 4_096
-
-
-def pick_device(setting: str) -> str:
-    if setting == "cuda" and not torch.cuda.is_available():
-        raise UserError("device=cuda, but PyTorch finds no GPU. Unset it to use the CPU.")
-    return "cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def fit(
@@ -41,13 +36,15 @@ def fit(
     split: Split,
     on_step: OnStep | None = None,
     fitted: Iterable[Forecaster] = (),
+    workers: Workers = HERE,
 ) -> History:
     """Fit in place on the training origins, stopping early on the validation ones.
 
-    `fitted` were fitted on the same rows: an ensemble copies any that is one of its members.
+    `fitted` were fitted on the same rows: an ensemble copies any that is one of its members,
+    and has `workers` fit the others.
     """
     if isinstance(forecaster.model, Auto):
-        history = _fit_members(forecaster.model, inputs, split, on_step, list(fitted))
+        history = _fit_members(forecaster.model, inputs, split, on_step, list(fitted), workers)
         _record(forecaster, inputs, split.train, history)
     else:
         valid = Windows(inputs, split.valid, forecaster.whole_origins)
@@ -158,21 +155,29 @@ def recalibrate(
 
 
 def _fit_members(
-    auto: Auto, inputs: Inputs, split: Split, on_step: OnStep | None, fitted: list[Forecaster]
+    auto: Auto,
+    inputs: Inputs,
+    split: Split,
+    on_step: OnStep | None,
+    fitted: list[Forecaster],
+    workers: Workers,
 ) -> History:
     """In order, until the budget is spent. One that fails is left out, unless all do."""
     deadline = time.monotonic() + auto.settings.seconds
     history, failure = History(), None
     trained: list[int] = []
-    for index, member in enumerate(auto.members):
+    jobs = [
+        partial(deepcopy, twin)
+        if (twin := next((other for other in fitted if _alike(member, other)), None))
+        else workers.submit(_fit_member, inputs, member, split)
+        for member in auto.members
+    ]
+    for index, job in enumerate(jobs):
         if trained and time.monotonic() > deadline:
             break
         history.members += 1
         try:
-            if twin := next((other for other in fitted if _alike(member, other)), None):
-                member = deepcopy(twin)
-            else:
-                fit(member, MemberInputs(inputs, member.design), split)
+            member = job()
         except TrainingError as error:
             failure = error
             continue
@@ -185,6 +190,11 @@ def _fit_members(
         raise failure
     auto.to(inputs.device).combine(trained, Windows(inputs, split.valid, whole_origins=True))
     return history
+
+
+def _fit_member(inputs: Inputs, member: Forecaster, split: Split) -> Forecaster:
+    fit(member, MemberInputs(inputs, member.design), split)
+    return member
 
 
 def _alike(one: Forecaster, other: Forecaster) -> bool:

@@ -1,9 +1,12 @@
 """A panel as tensors, from which any window is a slice."""
 
+from collections.abc import Hashable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 from torch.nn import functional
 
@@ -21,7 +24,14 @@ from cyclecast.models.transforms.features import compute_features
 from cyclecast.models.transforms.rolling import carried_forward
 from cyclecast.models.volatility import Volatility
 
+SOLVED_FITS = 16
 Z_LIMIT = 25.0  # z after a flat stretch can be in the thousands
+
+
+def pick_device(setting: str) -> str:
+    if setting == "cuda" and not torch.cuda.is_available():
+        raise UserError("device=cuda, but PyTorch finds no GPU. Unset it to use the CPU.")
+    return "cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 class Inputs:
@@ -56,6 +66,8 @@ class Inputs:
         )
         self._lay_out_calendar()
         self.table = FactorTable(design, panel)
+        # A fit that `auto` and a candidate both make on these rows is made once.
+        self.solved: LRUCache[Hashable, Any] = LRUCache(SOLVED_FITS)
 
     @cached_property
     def volatility(self) -> Volatility:

@@ -86,6 +86,8 @@ class Training(Settings):
     check_samples: int | None = Field(2048, ge=1)  # series-windows in a pass; None is all
     patience: int = Field(3, ge=1)  # passes without improvement before stopping
     keep: Literal["best", "last"] = "best"
+    # Train in bfloat16; None is on a GPU, for a large network. Forecasts are always float32.
+    mixed_precision: bool | None = None
     full_refits: bool = False  # a refit takes the whole budget, at the whole rate
 
 

@@ -10,9 +10,9 @@ import torch
 
 from cyclecast.models.design import plan
 from cyclecast.models.errors import UserError
-from cyclecast.models.fitting import fit, pick_device, score
+from cyclecast.models.fitting import fit, score
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
+from cyclecast.models.inputs import Inputs, pick_device
 from cyclecast.models.panel import Panel
 from cyclecast.models.recipe import Recipe
 from cyclecast.models.registry import find_model, model_name

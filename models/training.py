@@ -19,6 +19,8 @@ LOSSES = {"mse": functional.mse_loss, "mae": functional.l1_loss, "huber": functi
 # Of the days that a model scores, the second is the first that can be traded. It weighs 1.
 OTHER_DAYS = 0.5  # all of them together
 
+LARGE_NETWORK = 1_000_000  # weights; a smaller one waits for its kernels to launch, not to run
+
 OnStep = Callable[[int, int], None]  # steps done, steps planned
 
 
@@ -57,14 +59,21 @@ def train(
     optimizer = torch.optim.SGD(weights) if only else _adam(weights, settings)
     # Validation and the final weights come from `judged`: the moving average, if there is one.
     judged = deepcopy(predictor) if settings.average else predictor
+    device, mixed = windows.inputs.device.type, settings.mixed_precision
+    if mixed is None:
+        large = sum(weight.numel() for weight in weights) >= LARGE_NETWORK
+        mixed = (
+            large and device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        )
     history = History(planned=total)
     best, best_loss, stale, recent = None, math.inf, 0, []
     predictor.train(only is None)
 
     for step, samples in zip(range(1, total + 1), _shuffled(windows, settings, seed), strict=False):
         optimizer.param_groups[0]["lr"] = learning_rate(settings, step, total, per_epoch)
-        error, count = _error(predictor, samples, settings.loss)
-        loss = error / count.clamp(min=1) + predictor.model.penalty()
+        with torch.autocast(device, torch.bfloat16, enabled=mixed):
+            error, count = _error(predictor, samples, settings.loss)
+            loss = error / count.clamp(min=1) + predictor.model.penalty()
         recent.append(_finite(loss.item(), f"at step {step}"))
         optimizer.zero_grad()
         loss.backward(inputs=weights)
@@ -131,7 +140,7 @@ def _error(predictor: Predictor, samples: Samples, loss: str) -> tuple[Tensor, T
     batch, target, mask = samples
     if predictor.prices:
         target = target.clamp(-RETURN_LIMIT, RETURN_LIMIT)
-    output = predictor.unsized(batch)
+    output = predictor.unsized(batch).float()
     errors = LOSSES[loss](output, target, reduction="none")  # type: ignore[operator]
     if predictor.scored and (horizon := mask.shape[-1]) > 1:
         weights = errors.new_full((horizon,), OTHER_DAYS / (horizon - 1))

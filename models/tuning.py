@@ -2,8 +2,10 @@
 
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import optuna
@@ -13,6 +15,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.samplers import TPESampler
 
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.fitting import fit, score
@@ -22,8 +25,10 @@ from cyclecast.models.registry import find_model
 from cyclecast.models.scores import Scores, selection_loss
 from cyclecast.models.training import History
 from cyclecast.models.transforms.split import Split
+from cyclecast.models.workers import HERE, Workers
 
 RANDOM_TRIALS = 8  # before the sampler starts to follow the results
+AT_ONCE = 4  # chosen before the last ones' results are known, on a cluster or not, so both agree
 
 # A model is searched over those of these settings that it has.
 RANGES: dict[str, BaseDistribution] = {
@@ -61,9 +66,15 @@ def search_space(reference: str) -> dict[str, BaseDistribution]:
 
 
 def search(
-    reference: str, inputs: Inputs, split: Split, seed: int, given: dict[str, Any]
+    reference: str,
+    inputs: Inputs,
+    split: Split,
+    seed: int,
+    given: dict[str, Any],
+    trials: int,
+    workers: Workers = HERE,
 ) -> Iterator[Trial]:
-    """Trials without end: the preset, then the user's `given` values, then Optuna's.
+    """The preset, then the user's `given` values, then Optuna's.
 
     Those of `given` that are not searched hold in every trial.
     """
@@ -71,28 +82,35 @@ def search(
     fixed = {name: value for name, value in given.items() if name not in space}
     own = {name: value for name, value in given.items() if name in space}
     Forecaster.build(reference, inputs.design, seed, given)  # a user's mistake ends the search
-    starts = [{}, own] if own else [{}]
-    for number, changes in enumerate(starts):
-        yield _run(Trial(number, changes), reference, inputs, split, seed, fixed)
+
+    def start(trial: Trial) -> Callable[[], Trial]:
+        try:
+            forecaster = Forecaster.build(reference, inputs.design, seed, fixed | trial.changes)
+        except UserError as error:
+            return partial(replace, trial, error=str(error))
+        return workers.submit(_run, inputs, forecaster, trial, split)
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
+    sampler = TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed, constant_liar=True)
     study = optuna.create_study(sampler=sampler, direction="minimize")
-    while True:
-        asked = study.ask(space)
-        changes = {name: _rounded(value) for name, value in asked.params.items()}
-        trial = Trial(len(starts) + asked.number, changes)
-        _run(trial, reference, inputs, split, seed, fixed)
-        study.tell(asked, math.inf if trial.error else trial.loss)  # so that it steers away
-        yield trial
+    starts = [{}, own] if own else [{}]
+    started: deque[tuple[optuna.Trial | None, Callable[[], Trial]]] = deque()
+    for number in range(trials + AT_ONCE):
+        if number >= AT_ONCE:
+            asked, job = started.popleft()
+            trial = job()
+            if asked:
+                study.tell(asked, math.inf if trial.error else trial.loss)  # so it steers away
+            yield trial
+        if number < trials:
+            asked = study.ask(space) if number >= len(starts) else None
+            chosen = {k: _rounded(v) for k, v in asked.params.items()} if asked else starts[number]
+            started.append((asked, start(Trial(number, chosen))))
 
 
-def _run(
-    trial: Trial, reference: str, inputs: Inputs, split: Split, seed: int, fixed: dict[str, Any]
-) -> Trial:
+def _run(inputs: Inputs, forecaster: Forecaster, trial: Trial, split: Split) -> Trial:
     started = time.perf_counter()
     try:
-        forecaster = Forecaster.build(reference, inputs.design, seed, fixed | trial.changes)
         trial.history = fit(forecaster, inputs, split)
         trial.scores = score(forecaster, inputs, split.valid)
         trial.loss = selection_loss(trial.scores, inputs.design)

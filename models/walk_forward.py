@@ -9,27 +9,37 @@ from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.forecasts import Forecasts
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration, Tracker
+from cyclecast.models.workers import HERE, Workers
 
 SHORTEST_FOLD = 20  # origins; a short test gets fewer folds than were asked for
 
+Walk = Iterator[tuple[Forecaster, Forecasts]]
+
 
 def walk_forward(
-    forecaster: Forecaster, inputs: Inputs, origins: np.ndarray, folds: int, window: int | None
-) -> Iterator[tuple[Forecaster, Forecasts]]:
+    forecaster: Forecaster,
+    inputs: Inputs,
+    origins: np.ndarray,
+    folds: int,
+    window: int | None,
+    workers: Workers = HERE,
+) -> Walk:
     """Forecasts from `origins`, in order. `forecaster` itself is left as it is.
 
-    Each fold starts with a refit of the one before, on every earlier origin or on the last
-    `window` of them. A network's folds share the steps of one refit.
+    Each fold refits it, as a night would, on every earlier origin or on the last `window` of
+    them. A network's folds share the steps of one refit.
     """
+    if not folds:
+        return ((forecaster, block) for block in forecaster.blocks(inputs, origins))
     parts = np.array_split(origins, max(min(folds, len(origins) // SHORTEST_FOLD), 1))
-    full_steps = forecaster.card.steps
-    for part in parts:
-        if folds:
-            known = training_origins(int(part[0]), inputs.design.horizon, window)
-            forecaster, _ = refit(forecaster, inputs, known, effort=1 / len(parts))
-            forecaster.card.steps = full_steps  # or each fold would get a share of a share
-        for block in forecaster.blocks(inputs, part):
-            yield forecaster, block
+    known = (training_origins(int(part[0]), inputs.design.horizon, window) for part in parts)
+    jobs = [workers.submit(_refit_fold, inputs, forecaster, each, 1 / len(parts)) for each in known]
+    refitted = ((job(), part) for job, part in zip(jobs, parts, strict=True))
+    return ((child, block) for child, part in refitted for block in child.blocks(inputs, part))
+
+
+def _refit_fold(inputs: Inputs, parent: Forecaster, known: range, effort: float) -> Forecaster:
+    return refit(parent, inputs, known, effort=effort)[0]
 
 
 def catch_up(forecaster: Forecaster, inputs: Inputs, state: Calibration, origin: int) -> Tracker:

@@ -13,7 +13,7 @@ from cyclecast.models import fitting
 from cyclecast.models.design import plan
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
+from cyclecast.models.inputs import Inputs, pick_device
 from cyclecast.models.panel import Panel
 from cyclecast.models.registry import model_name
 
@@ -45,7 +45,7 @@ class Fitted:
 def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fitted:
     panel = _as_panel(frame, settings)
     design, split = plan(panel, settings)
-    inputs = Inputs(design, panel, fitting.pick_device(settings.device))
+    inputs = Inputs(design, panel, pick_device(settings.device))
     built = {
         each: Forecaster.build(each, design, settings.seed, settings.model.get(model_name(each)))
         for each in (*BASELINES, model)

@@ -1,7 +1,6 @@
 """`cyclecast tune`: a search of one model's settings, as nested MLflow runs."""
 
 import time
-from itertools import islice
 
 import pandas as pd
 
@@ -27,8 +26,8 @@ def run_tuning(
     given = settings.model.get(name, {})
     tracking, done, deadline = dataset.tracking, [], time.monotonic() + seconds
     with tracking.run(f"tune {name}", {"stage": "tuning", "model": name}) as parent:
-        searching = search(reference, dataset.inputs(design), split, settings.seed, given)
-        for trial in islice(searching, trials):
+        inputs, workers = dataset.inputs(design), dataset.workers
+        for trial in search(reference, inputs, split, settings.seed, given, trials, workers):
             done.append(trial)
             _log(tracking, parent, name, trial)
             outcome = f"failed: {trial.error}" if trial.error else f"has loss {trial.loss:.5g}"

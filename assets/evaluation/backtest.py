@@ -23,7 +23,7 @@ from cyclecast.models.intervals import Calibration
 from cyclecast.models.recipe import BACKTEST_SETTINGS
 from cyclecast.models.scorecard import Scorecard, information_ratios
 from cyclecast.models.scores import Scores, by_origin, ranks_stocks, summarise, trading_score
-from cyclecast.models.walk_forward import catch_up, walk_forward
+from cyclecast.models.walk_forward import Walk, catch_up, walk_forward
 
 # Past this many rows a model, the table keeps one origin a day. The metrics still cover all.
 MAX_SUBDAILY_ROWS = 2_000_000
@@ -44,13 +44,18 @@ def run_backtests(dataset: Dataset) -> None:
     )
     backtest = _Backtest(dataset, inputs, origins, split.train_rows)
     settings = dataset.settings.model_dump(include=BACKTEST_SETTINGS)
+    started = []  # all first, so that a cluster has every fold to work on
     for run_id, forecaster in forecasters.items():
         source = digest(run_id, dataset.fingerprint, origins.tolist(), settings)
         if dataset.state(f"backtest {forecaster.name}") != source:
-            try:
-                backtest.run(forecaster, run_id, source)
-            except TrainingError as error:
-                dataset.record("failed", f"The backtest of {forecaster.name} failed: {error}")
+            folds = settings["folds"], settings["window"], dataset.workers
+            walk = walk_forward(forecaster, inputs, origins, *folds)
+            started.append((forecaster, walk, run_id, source))
+    for forecaster, walk, run_id, source in started:
+        try:
+            backtest.run(forecaster, walk, run_id, source)
+        except TrainingError as error:
+            dataset.record("failed", f"The backtest of {forecaster.name} failed: {error}")
 
 
 class _Backtest:
@@ -63,11 +68,11 @@ class _Backtest:
         if len(origins) * len(inputs.series) * inputs.design.horizon > MAX_SUBDAILY_ROWS:
             self.stored = self.stored[nightly_origins(self.stored, inputs.design.timeline)]
 
-    def run(self, forecaster: Forecaster, run_id: str, source: str) -> None:
+    def run(self, forecaster: Forecaster, walk: Walk, run_id: str, source: str) -> None:
         dataset, name = self.dataset, forecaster.name
         # Rows wait on disk, so that neither memory nor the store's lock is held while predicting.
         with TemporaryDirectory() as folder:
-            scores, tables, state = self._walk(forecaster, Path(folder))
+            scores, tables, state = self._walk(forecaster, walk, Path(folder))
             self._log(run_id, name, scores, tables)
             tables["backtest_losses"] = daily_losses(tables.pop("origins"), self.inputs.design)
             with dataset.database.write() as connection:
@@ -81,7 +86,7 @@ class _Backtest:
                 journal.set_state(connection, dataset.name, f"backtest {name}", source)
 
     def _walk(
-        self, forecaster: Forecaster, folder: Path
+        self, forecaster: Forecaster, walk: Walk, folder: Path
     ) -> tuple[Scores, dict[str, pd.DataFrame], Calibration]:
         inputs, origins, settings = self.inputs, self.origins, self.dataset.settings
         assert forecaster.calibration
@@ -89,7 +94,6 @@ class _Backtest:
         card, parts, ranking = Scorecard(inputs, self.train_rows), [], None
         if ranks_stocks(inputs.design):
             ranking = np.full(inputs.panel.values.shape, np.nan, np.float32)
-        walk = walk_forward(forecaster, inputs, origins, settings.folds, settings.window)
         with progress_bar(f"Backtesting {forecaster.name}") as on_step:
             for number, (_, plain) in enumerate(walk):
                 block = tracker.follow(plain)

@@ -27,6 +27,7 @@ REQUIREMENTS = (
     "pydantic",
     "safetensors",
     "scipy",
+    "cachetools",
     "lightgbm",
     "exchange-calendars",
 )

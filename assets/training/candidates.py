@@ -1,7 +1,8 @@
 """Trains each candidate on the training split, as one MLflow run."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -13,13 +14,18 @@ from cyclecast.models.ensembles.auto import Auto
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.fitting import calibrate, fit
 from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.inputs import Inputs
 from cyclecast.models.recipe import BACKTEST_SETTINGS, Recipe
 from cyclecast.models.registry import OPTIONAL_MODELS, built_in_models, model_name, source_of
-from cyclecast.models.scores import selection_loss
+from cyclecast.models.scores import Scores, selection_loss
+from cyclecast.models.training import History, OnStep
 from cyclecast.models.transforms.split import Split
+from cyclecast.models.workers import HERE, Workers
 
 # These change how a model is evaluated or where it runs, not which model it is.
 NOT_IN_RECIPE = {"model", "device", "seed", "test_start", *BACKTEST_SETTINGS}
+
+Trained = tuple[Forecaster, History, float, Scores]  # with the seconds, and validation's scores
 
 
 def train_candidates(dataset: Dataset) -> None:
@@ -29,6 +35,7 @@ def train_candidates(dataset: Dataset) -> None:
     dataset.tracking.close_abandoned_runs()
     stored = results.candidates(dataset.database, dataset.name).set_index("model")
     runs: list[str] = []  # of the candidates that are up to date
+    started: list[tuple[Forecaster, dict[str, Any], Callable[..., Trained]]] = []
     # `auto` comes last, so that it can copy those of them that are its members.
     for forecaster in sorted(forecasters, key=lambda each: each.name == "auto"):
         card = forecaster.card.model_dump(mode="json")
@@ -40,8 +47,17 @@ def train_candidates(dataset: Dataset) -> None:
             if unchanged and dataset.tracking.has_weights(before["run_id"]):
                 runs.append(before["run_id"])
                 continue
-        row = {"model": forecaster.name, "recipe": recipe, "data": data}
-        _train(dataset, forecaster, split, row, map(dataset.tracking.load_weights, runs))
+        arguments = dataset.inputs(design), forecaster, split
+        if forecaster.name == "auto":  # combined here, from members that the workers fit
+            fitted = map(dataset.tracking.load_weights, runs)
+            job: Callable[..., Trained] = partial(_fit, *arguments, fitted, dataset.workers)
+        else:
+            job = dataset.workers.submit(_fit, *arguments)
+        started.append(
+            (forecaster, {"model": forecaster.name, "recipe": recipe, "data": data}, job)
+        )
+    for forecaster, row, job in started:
+        _record(dataset, forecaster, row, job)
         if "error" not in row:
             runs.append(row["run_id"])
     with dataset.database.write() as connection:
@@ -83,24 +99,31 @@ def _build_all(dataset: Dataset, design: Design) -> list[Forecaster]:
     ]
 
 
-def _train(
-    dataset: Dataset,
+def _fit(
+    inputs: Inputs,
     forecaster: Forecaster,
     split: Split,
-    row: dict[str, Any],
-    fitted: Iterable[Forecaster],
-) -> None:
-    tracking, name, scores = dataset.tracking, forecaster.name, {}
-    inputs = dataset.inputs(forecaster.design)
+    fitted: Iterable[Forecaster] = (),
+    workers: Workers = HERE,
+    on_step: OnStep | None = None,
+) -> Trained:
     started = time.perf_counter()
+    history = fit(forecaster, inputs, split, on_step, fitted, workers)
+    seconds = time.perf_counter() - started
+    return forecaster, history, seconds, calibrate(forecaster, inputs, split.valid)
+
+
+def _record(
+    dataset: Dataset, forecaster: Forecaster, row: dict[str, Any], job: Callable[..., Trained]
+) -> None:
+    """Wait for a candidate's fit, and store it. Only this process writes to MLflow or the store."""
+    tracking, name, scores = dataset.tracking, forecaster.name, Scores()
     try:
         with tracking.run(name, dataset.run_tags | {"stage": "candidate", "model": name}) as run_id:
             row["run_id"] = run_id
             tracking.log(run_id, run_params(forecaster, dataset.fingerprint))
             with progress_bar(f"Training {name}") as on_step:
-                history = fit(forecaster, inputs, split, on_step, fitted)
-            seconds = time.perf_counter() - started
-            scores = calibrate(forecaster, inputs, split.valid)
+                forecaster, history, seconds, scores = job(on_step=on_step)
             costs = {"seconds": seconds, "steps": history.steps}
             counts = costs | ({"members": history.members} if history.members else {})
             tracking.log(run_id, scores={"valid": scores, "fit": counts}, history=history)

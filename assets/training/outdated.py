@@ -12,6 +12,7 @@ OPERATIONAL = {
     "drift",
     "keep_versions",
     "webhook",
+    "dask_scheduler",
     "paths",
     "symbols",
 }

@@ -52,6 +52,11 @@ class Lightgbm(Model):
         return torch.from_numpy(scores).to(batch.past.device).unflatten(0, batch.past.shape[:2])
 
     def solve(self, train: Windows, valid: Windows | None) -> None:
+        solved = train.inputs.solved
+        key = self.settings, self.task.seed, train.rows.unique().cpu().numpy().tobytes()
+        self.boosters = solved[key] = solved.get(key) or self._boost(train)
+
+    def _boost(self, train: Windows) -> list[Any]:
         lightgbm, settings = _library(), self.settings
         factors, labels, weights = train.table(settings.max_rows, self.task.seed)
         support = min(math.sqrt(len(factors) / FULL_ROWS), 1.0)
@@ -70,12 +75,13 @@ class Lightgbm(Model):
             "verbose": -1,
         }
         rows = lightgbm.Dataset(factors, weight=weights / weights.mean(), params=params)
-        self.boosters = []
+        boosters = []
         for steps, share in list(zip(STEPS, SHARES, strict=True))[: self.task.horizon]:
             rows.set_label(labels[:, steps].mean(axis=1))
             rate = {"learning_rate": min(settings.rate / math.sqrt(share), 1.0)}
             trees = math.ceil(share * support * settings.trees)
-            self.boosters.append(lightgbm.train(params | rate, rows, trees))
+            boosters.append(lightgbm.train(params | rate, rows, trees))
+        return boosters
 
     def get_extra_state(self) -> Tensor:
         """The trees in LightGBM's own text format, as bytes."""

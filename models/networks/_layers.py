@@ -57,7 +57,8 @@ class Decomposition(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         half = self.width // 2
         before, after = x[:, :1].expand(-1, half + 1, -1), x[:, -1:].expand(-1, half, -1)
-        sums = torch.cat([before, x, after], dim=1).cumsum(dim=1)
+        precise = torch.promote_types(x.dtype, torch.float32)
+        sums = torch.cat([before, x, after], dim=1).cumsum(dim=1, dtype=precise)
         trend = (sums[:, self.width :] - sums[:, : -self.width]) / self.width
         return x - trend, trend
 

@@ -67,6 +67,7 @@ def correlate(query: Tensor, key: Tensor, length: int) -> Tensor:
         products = key[:, :length] @ query.mT  # [B, t, s]; each wrapped diagonal is one delay
         shifted = _shifts(length, query.device)[: products.shape[1]]
         return products.gather(2, shifted.expand(len(query), -1, -1)).sum(dim=1) / query.shape[-1]
+    query, key = _precise(query), _precise(key)
     spectrum = torch.fft.rfft(query, length, dim=1) * torch.fft.rfft(key, length, dim=1).conj()
     return torch.fft.irfft(spectrum.mean(dim=-1), length)
 
@@ -78,6 +79,7 @@ def aggregate(value: Tensor, delays: Tensor, weights: Tensor, length: int) -> Te
         matrix = weights.new_zeros(len(value), length, length)
         matrix.scatter_(2, read, weights[:, None].expand_as(read))
         return matrix[..., : value.shape[1]] @ value[:, :length]
+    value, weights = _precise(value), _precise(weights)
     kernel = weights.new_zeros(len(value), length).scatter(1, delays, weights)
     spectrum = torch.fft.rfft(value, length, dim=1) * torch.fft.rfft(kernel).conj()[..., None]
     return torch.fft.irfft(spectrum, length, dim=1)
@@ -86,6 +88,11 @@ def aggregate(value: Tensor, delays: Tensor, weights: Tensor, length: int) -> Te
 def _by_matrix(length: int, x: Tensor) -> bool:
     """An n × n product beats the transforms while n is not much more than the width."""
     return length <= min(4 * x.shape[-1], LONGEST_MATRIX)
+
+
+def _precise(x: Tensor) -> Tensor:
+    """There are no transforms in bfloat16."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _shifts(length: int, device: torch.device) -> Tensor:

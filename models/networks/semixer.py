@@ -227,6 +227,6 @@ def spectral_excess(state: Tensor) -> Tensor | float:
     """How far, on average, the spectrum along the tokens rises above its mean + 2 std."""
     if state.shape[1] < 2:
         return 0.0
-    magnitude = torch.fft.rfft(state, dim=1, norm="ortho")[:, 1:].abs()
+    magnitude = torch.fft.rfft(state.float(), dim=1, norm="ortho")[:, 1:].abs()
     std, mean = torch.std_mean(magnitude.detach(), dim=1, correction=0, keepdim=True)
     return (magnitude - mean - 2 * std).relu().mean()

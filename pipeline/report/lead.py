@@ -42,17 +42,16 @@ def concerns(contents: Contents) -> list[Concern]:
 
 def verdict(contents: Contents) -> Verdict:
     model, compared = contents.champion.model, contents.of_champion("comparisons")
-    measures = compared["measure"].map({"error": "squared error", "rank": "tradable RankIC"})
     better, worse = compared["p_value"] < LEVEL, compared["p_value"] > 1 - LEVEL
-    baselines = pd.DataFrame(
-        {
-            "against": compared["baseline"].replace(NO_CHANGE, "no change"),
-            "in": measures,
-            "gain": compared["gain"],
-            "p": compared["p_value"],
-            "so": np.select([better, worse], ["better", "worse"], "no clear difference"),
-        }
+    words = np.select([better, worse], ["better", "worse"], "not clearly different")
+    figures = compared["p_value"].map(lambda p: "p < 0.001" if p < 0.001 else f"p = {p:.2g}")
+    cells = pd.Series(words, compared.index, "str") + " (" + figures.astype("str") + ")"
+    baselines = compared.assign(
+        against=compared["baseline"].replace(NO_CHANGE, "no change"),
+        measure=compared["measure"].map({"error": "squared error", "rank": "tradable RankIC"}),
+        cell=cells.where(compared["p_value"].notna()),
     )
+    baselines = baselines.pivot(index="against", columns="measure", values="cell").reset_index()
     judged = contents.of_champion("verdicts").dropna(subset="verdict")
     if model == NO_CHANGE:
         detail = "No model did better on validation, so the last value is the forecast."
@@ -61,14 +60,15 @@ def verdict(contents: Contents) -> Verdict:
         detail = f"No backtest of {model} is stored. `cyclecast run {contents.name}` makes one."
         return Verdict(False, "The champion is untested", detail, baselines)
     skilful = bool(judged["skilful"].iloc[0])
-    deciding = compared["measure"] == ("rank" if contents.ranks else "error")
-    deciding |= not deciding.any()
+    by_rank = better & (compared["measure"] == "rank") & (compared["baseline"] == NO_CHANGE)
+    deciding = compared["measure"] == ("rank" if by_rank.any() else "error")
+    beats, floor = ("ranks better than", "chance") if by_rank.any() else ("beats", "no change")
     if not skilful:
         headline = "The champion does not beat no change"
     elif better[deciding].all():
-        headline = "The champion beats every baseline"
+        headline = f"The champion {beats} every baseline"
     else:
-        headline = "The champion beats no change, but not every baseline"
+        headline = f"The champion {beats} {floor}, but not every baseline"
     return Verdict(skilful, headline, f"{model}: {judged['verdict'].iloc[0]}.", baselines)
 
 

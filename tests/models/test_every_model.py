@@ -62,6 +62,11 @@ def test_a_model_trains_saves_loads_and_predicts(name, kind, tmp_path, monkeypat
     for twin in (Forecaster.load(tmp_path), fit_briefly(name, panel)[0]):
         pd.testing.assert_frame_equal(twin.predict(panel, origins), rows, check_exact=True)
 
+    earlier, short = (Inputs(inputs.design, panel.until(panel.times[end])) for end in (255, 5))
+    first, refused, second = forecaster.predict_each([earlier, short, inputs])
+    assert isinstance(refused, UserError)
+    assert_same_changes(first.rows(), rows[rows.origin == panel.times[255]])
+    assert_same_changes(second.rows(), rows[rows.origin == panel.times[259]])
     assert_same_changes(forecaster.predict(inputs, [259]), rows[rows.origin == panel.times[259]])
     monkeypatch.setattr(windows, "CELLS_PER_PASS", 1)  # one sample to a batch
     assert_same_changes(forecaster.predict(inputs, origins), rows)
@@ -74,6 +79,17 @@ def test_the_default_preset_copes_with_a_short_window_and_a_flat_series(name, ki
     forecaster, inputs, split = fit_briefly(name, panel, lookback=9, horizon=1)
     child, _ = fitting.refit(forecaster, inputs, split.train)
     assert np.isfinite(child.predict(inputs).forecast).all()
+
+
+@pytest.mark.parametrize("name", ["autoformer", "emaformer", "semixer", "semixer_mpmc"])
+def test_mixed_precision_learns_nearly_the_same_forecast(name):
+    panel = make_panel("series")
+    full, mixed = (
+        fit_briefly(name, panel, rate=1e-3, mixed_precision=on)[0].predict(panel).forecast
+        for on in (False, True)
+    )
+    assert not full.equals(mixed)
+    np.testing.assert_allclose(mixed, full, rtol=0.01)
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -145,3 +145,23 @@ def test_a_bar_that_is_adjusted_otherwise_than_its_close_is_not_read():
 def test_lightgbm_refuses_series():
     with pytest.raises(UserError, match="prices only"):
         trained(load_panel(), "lightgbm")
+
+
+@given(
+    st.integers(1, 30),
+    st.sampled_from([1, 7, rolling.WIDE]),
+    st.integers(1, 40),
+    st.integers(0, 99),
+)
+def test_the_rolling_routines_equal_those_of_pandas(rows, columns, window, seed):
+    rng = np.random.default_rng(seed)
+    cells = np.where(
+        rng.random((rows, columns)) < 0.2, np.nan, rng.integers(9, size=(rows, columns))
+    )
+    frame = pd.DataFrame(cells)
+    trailing = frame.rolling(window, min_periods=1)
+    np.testing.assert_allclose(rolling.mean(cells, window), trailing.mean())
+    np.testing.assert_array_equal(rolling.highest(cells, window), trailing.max())
+    np.testing.assert_array_equal(rolling.lag(cells, window), frame.shift(window))
+    np.testing.assert_array_equal(rolling.places(cells), frame.rank(axis=1))
+    np.testing.assert_array_equal(rolling.carried_forward(cells), frame.ffill())

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ SHAPE = {"lookback": 24, "horizon": 4}
 
 def trials(panel, model, count, seed=0, **given):
     design, split = plan(panel, Recipe(**SHAPE))
-    return list(islice(tuning.search(model, Inputs(design, panel), split, seed, given), count))
+    return list(tuning.search(model, Inputs(design, panel), split, seed, given, count))
 
 
 def outcomes(*arguments, **options):

@@ -4,6 +4,7 @@ import pytest
 from markets import Desk
 
 from cyclecast.assets import plots
+from cyclecast.assets.dataset import logger
 from cyclecast.cli import main
 
 
@@ -31,6 +32,7 @@ def desk(first_run, tmp_path):
 def cli(tmp_path, monkeypatch, capsys):
     """Runs the command line in the test's folder, and gives its exit code and its output."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logger, "handlers", [])  # the command's own would outlive its stream
 
     def invoke(*arguments):
         monkeypatch.setattr(sys, "argv", ["cyclecast", *map(str, arguments)])

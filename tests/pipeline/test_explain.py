@@ -1,0 +1,41 @@
+import pandas as pd
+import pytest
+from panels import as_rows, load_panel
+
+from cyclecast import api
+from cyclecast.models.errors import UserError
+
+FORMULA = "=1+1<b>"
+NETWORKS = ("semixer", "autoformer", "emaformer")
+
+
+def test_the_command_writes_tables_pictures_and_a_page(cli, tmp_path):
+    rows = as_rows(load_panel(rows=500)).replace("meter0", FORMULA)
+    rows.pivot(index="ts", columns="series_id", values="value").to_csv("load.csv")
+    brief = {f"model.{name}.steps": 3 for name in NETWORKS}
+    shape = {"models": ",".join(NETWORKS), "lookback": 48, "horizon": 4, "folds": 0}
+    api.add("load", "load.csv", settings=brief | shape)
+    api.run("load")
+    code, output = cli("explain", "load", "--series", FORMULA, "--origin", "2024-01-20")
+    assert code == 0, output
+    assert {line.partition(":")[0] for line in output.splitlines()} >= set(NETWORKS)
+    folder = tmp_path / "explain-load"
+    assert (len(list(folder.glob("*.png"))), len(list(folder.glob("*.csv")))) == (9, 13)
+    assert f"'{FORMULA}" in set(pd.read_csv(folder / "emaformer_entropy.csv").series_id)
+    page = (folder / "index.html").read_text(encoding="utf-8")
+    assert "=1+1&lt;b&gt;" in page and FORMULA not in page
+    assert pd.read_csv(folder / "semixer_anomalies.csv").ts.iloc[-1] == "2024-01-20 00:00:00"
+
+    for options, cause in [
+        ({"series": "other"}, "no series 'other'"),
+        ({"origin": "2024-01-02"}, "fewer than the 48 rows"),
+        ({"origin": "Friday"}, "date like"),
+        ({"model": "ridge"}, "Only semixer"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            api.explain("load", **options)
+
+
+def test_a_dataset_without_a_network_says_how_to_get_one(first_run):
+    with pytest.raises(UserError, match="Add it to `models`"):
+        first_run.call("explain")

@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from markets import MARKET
+from panels import load_panel
+
+from cyclecast import api
+from cyclecast.models.errors import UserError
+
+SHAPE = {"lookback": 24, "horizon": 6}
+
+
+@pytest.fixture(scope="module")
+def wide():
+    panel = load_panel(rows=500)
+    return pd.DataFrame(panel.values, panel.times, panel.series)
+
+
+def test_wide_long_and_indexed_frames_give_one_forecast(wide):
+    model = api.fit(wide, "ridge", settings=SHAPE)
+    expected = model.predict()
+    assert list(expected.ts[:6]) == list(wide.index[-1] + pd.to_timedelta(range(1, 7), "h"))
+    assert model.scores.set_index("model").skill.to_dict() == {
+        "naive": 0,
+        "ridge": pytest.approx(0.85, abs=0.1),
+    }
+    long = wide.rename_axis("ts").reset_index().melt("ts", var_name="series_id")
+    for frame in (
+        wide.reset_index(names="date"),
+        wide[-30:],
+        long,
+        long.set_index(["ts", "series_id"]),
+    ):
+        pd.testing.assert_frame_equal(model.predict(frame), expected, rtol=1e-5)
+    assert len(api.fit(wide["meter1"], "naive").predict()) == 24
+    with pytest.raises(UserError, match="apart"):
+        model.predict(wide[::2])
+    with pytest.raises(UserError, match="the frame"):
+        api.fit(wide.reset_index(drop=True))
+
+
+def test_raw_bars_are_adjusted_and_forecast_as_a_run_would(first_run):
+    bars = MARKET.bars().drop(columns="true_value")
+    bars = bars[bars.date <= first_run.dataset.today]
+    forecast = api.fit(bars, "ridge", settings={"lookback": 16, "horizon": 2}).predict()
+    np.testing.assert_allclose(forecast.forecast, first_run.call("forecast").forecast, rtol=1e-6)
+
+
+def test_fitting_loads_no_dagster_or_mlflow_and_stores_nothing(tmp_path):
+    program = """
+import sys, pandas as pd
+from cyclecast import api
+api.fit(pd.Series(range(300), pd.date_range("2024-01-01", periods=300)), "ridge").predict()
+assert not {"dagster", "mlflow"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert not list(tmp_path.iterdir())
