@@ -46,6 +46,7 @@ class Design(BaseModel):
     past: Scaler
     known: Scaler
     universe: int  # series with a window on a typical training date
+    origins: int  # that it was first trained on
     bars: tuple[str, ...] = ()  # the columns besides the close that the factors read
 
     @property
@@ -96,6 +97,7 @@ def plan(panel: Panel, recipe: Recipe, split: Split | None = None) -> tuple[Desi
         past=_covariate_scaler(panel.past, last_row),
         known=_covariate_scaler(panel.known, last_row),
         universe=int(np.median(training[training.any(axis=1)].sum(axis=1))),
+        origins=int(training.any(axis=1).sum()),
         bars=bars.usable(panel.bars, training),
     )
     return design, split

@@ -231,5 +231,6 @@ def _task(design: Design, layout: str, seed: int) -> Task:
         cycles=design.timeline.periods,
         marks=CALENDAR_FEATURES + len(design.known.names) + bool(design.events),
         factors=len(factor_names(design)),
+        origins=design.origins,
         seed=seed,
     )

@@ -31,6 +31,7 @@ class Task(BaseModel):
     cycles: tuple[int, ...] = ()  # the grid's natural ones, shortest first: a day and a week
     marks: int = CALENDAR_FEATURES  # calendar features, then events and known-future covariates
     factors: int = 0  # price and volume factors; none on series
+    origins: int = 0  # in the training split
     seed: int = 0
 
 
@@ -88,6 +89,7 @@ class Training(Settings):
     keep: Literal["best", "last"] = "best"
     # Train in bfloat16; None is on a GPU, for a large network. Forecasts are always float32.
     mixed_precision: bool | None = None
+    compile: bool = False  # with `torch.compile`, which only a long fit repays
     full_refits: bool = False  # a refit takes the whole budget, at the whole rate
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cyclecast.models.errors import TrainingError
-from cyclecast.models.model import Training
+from cyclecast.models.model import Batch, Training
 from cyclecast.models.predictor import RETURN_LIMIT, Predictor
 from cyclecast.models.windows import Samples, Windows
 
@@ -22,6 +22,7 @@ OTHER_DAYS = 0.5  # all of them together
 LARGE_NETWORK = 1_000_000  # weights; a smaller one waits for its kernels to launch, not to run
 
 OnStep = Callable[[int, int], None]  # steps done, steps planned
+Forward = Callable[[Batch], Tensor]
 
 
 @dataclass
@@ -65,6 +66,7 @@ def train(
         mixed = (
             large and device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         )
+    forward = _compiled(predictor.unsized) if settings.compile else predictor.unsized
     history = History(planned=total)
     best, best_loss, stale, recent = None, math.inf, 0, []
     predictor.train(only is None)
@@ -72,7 +74,7 @@ def train(
     for step, samples in zip(range(1, total + 1), _shuffled(windows, settings, seed), strict=False):
         optimizer.param_groups[0]["lr"] = learning_rate(settings, step, total, per_epoch)
         with torch.autocast(device, torch.bfloat16, enabled=mixed):
-            error, count = _error(predictor, samples, settings.loss)
+            error, count = _error(predictor, samples, settings.loss, forward)
             loss = error / count.clamp(min=1) + predictor.model.penalty()
         recent.append(_finite(loss.item(), f"at step {step}"))
         optimizer.zero_grad()
@@ -135,12 +137,20 @@ def _shuffled(windows: Windows, settings: Training, seed: int) -> Iterator[Sampl
             yield windows.take(order[start : start + size], generator)
 
 
-def _error(predictor: Predictor, samples: Samples, loss: str) -> tuple[Tensor, Tensor]:
+def _compiled(forward: Forward) -> Forward:
+    """Without a working C++ compiler, PyTorch warns and runs the plain code."""
+    torch._dynamo.config.suppress_errors = True
+    return torch.compile(forward)
+
+
+def _error(
+    predictor: Predictor, samples: Samples, loss: str, forward: Forward
+) -> tuple[Tensor, Tensor]:
     """The loss summed over observed targets, and their count."""
     batch, target, mask = samples
     if predictor.prices:
         target = target.clamp(-RETURN_LIMIT, RETURN_LIMIT)
-    output = predictor.unsized(batch).float()
+    output = forward(batch).float()
     errors = LOSSES[loss](output, target, reduction="none")  # type: ignore[operator]
     if predictor.scored and (horizon := mask.shape[-1]) > 1:
         weights = errors.new_full((horizon,), OTHER_DAYS / (horizon - 1))
@@ -153,7 +163,8 @@ def _error(predictor: Predictor, samples: Samples, loss: str) -> tuple[Tensor, T
 def _validation_loss(predictor: Predictor, valid: Windows, settings: Training) -> float:
     predictor.eval()
     parts = [
-        _error(predictor, part, settings.loss) for part in valid.passes(settings.check_samples)
+        _error(predictor, part, settings.loss, predictor.unsized)
+        for part in valid.passes(settings.check_samples)
     ]
     error, count = (sum(float(number) for number in column) for column in zip(*parts, strict=True))
     return _finite(error / max(count, 1), "on validation")

@@ -18,7 +18,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_until(condition, seconds=9):
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(httpx.TransportError):

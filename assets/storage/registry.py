@@ -59,7 +59,9 @@ class Registry:
         self, run_id: str, forecaster: "Forecaster", tags: Mapping[str, str], description: str
     ) -> Version:
         with TemporaryDirectory() as folder:
-            self.client.log_artifacts(run_id, str(_save_pyfunc(forecaster, Path(folder))), "model")
+            self.tracking.artifacts(run_id).log_artifacts(
+                str(_save_pyfunc(forecaster, Path(folder))), "model"
+            )
         if self._registered_model() is None:
             self.client.create_registered_model(self.name, description=USAGE.format(name=self.name))
         source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
@@ -118,11 +120,8 @@ class Registry:
 
     def delete(self, version: Version) -> None:
         """Remove the version with its files. The run keeps its settings and metrics."""
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-        location = self.client.get_run(version.run_id).info.artifact_uri
         self.client.delete_model_version(self.name, str(version.number))
-        artifacts = get_artifact_repository(location, tracking_uri=self.tracking.uri)
+        artifacts = self.tracking.artifacts(version.run_id)
         for stored in artifacts.list_artifacts():
             artifacts.delete_artifacts(stored.path)
         self._loaded.pop(version.run_id, None)

@@ -81,11 +81,18 @@ class Tracking:
         listed = [Param(name, str(value)[:500]) for name, value in (params or {}).items()]
         self.client.log_batch(run_id, metrics, listed)
 
+    def artifacts(self, run_id: str) -> Any:
+        """The client's own methods remember where a run's files were before the project moved."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        location = self.client.get_run(run_id).info.artifact_uri
+        return get_artifact_repository(location, tracking_uri=self.uri)
+
     def log_file(self, run_id: str, path: str, content: bytes) -> None:
         within, _, name = path.rpartition("/")
         with TemporaryDirectory() as folder:
             Path(folder, name).write_bytes(content)
-            self.client.log_artifacts(run_id, folder, within)
+            self.artifacts(run_id).log_artifacts(folder, within)
 
     def page_of(self, run_id: str) -> str:
         """In the tracking server, or else in the MLflow of `cyclecast ui`."""
@@ -98,18 +105,18 @@ class Tracking:
     def save_weights(self, run_id: str, forecaster: "Forecaster") -> None:
         with TemporaryDirectory() as folder:
             forecaster.save(Path(folder))
-            self.client.log_artifacts(run_id, folder, WEIGHTS)
+            self.artifacts(run_id).log_artifacts(folder, WEIGHTS)
 
     def load_weights(self, run_id: str, path: str = WEIGHTS) -> "Forecaster":
         from cyclecast.models.forecaster import Forecaster
 
         with TemporaryDirectory() as folder:
-            return Forecaster.load(Path(self.client.download_artifacts(run_id, path, folder)))
+            return Forecaster.load(Path(self.artifacts(run_id).download_artifacts(path, folder)))
 
     def has_weights(self, run_id: str) -> bool:
         """False once the run is deleted, or in another store."""
         found = self.client.search_runs([self.experiment], f"attributes.run_id = '{run_id}'")
-        return bool(found and self.client.list_artifacts(run_id, WEIGHTS))
+        return bool(found and self.artifacts(run_id).list_artifacts(WEIGHTS))
 
     def close_abandoned_runs(self) -> None:
         """Call with the dataset locked: whatever is still running was killed."""

@@ -85,6 +85,7 @@ def _of_freshness(contents: Contents) -> Iterator[Concern]:
 def _of_events(contents: Contents) -> Iterator[Concern]:
     events, unanswered = contents.events[::-1], set(open_incidents(contents.dataset)["number"])
     recent = events["ts"] >= contents.today - max(RECENT, 2 * contents.profile.timeline.step)
+    recent |= events["recorded_at"] >= contents.written - DAY  # found while catching up
     wanted = (recent & events["kind"].isin(URGENT + NOTABLE)) | events["number"].isin(unanswered)
     for event in events[wanted].itertuples():
         waiting = event.number in unanswered

@@ -128,7 +128,6 @@ def test_a_planted_period_is_among_autoformers_delays_and_in_its_seasonal_part(p
     np.testing.assert_allclose(ahead.value, window.forecast(), rtol=1e-5)
 
 
-@torch.no_grad()
 def test_the_attention_shown_is_the_one_that_the_layer_applies():
     panel = load_panel(channels=4)
     forecaster = trained(panel, "emaformer", {"steps": 10, "heads": 1}, **SHAPE)[0]

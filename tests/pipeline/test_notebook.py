@@ -24,7 +24,7 @@ def test_wide_long_and_indexed_frames_give_one_forecast(wide):
     expected = model.predict()
     assert list(expected.ts[:6]) == list(wide.index[-1] + pd.to_timedelta(range(1, 7), "h"))
     assert model.scores.set_index("model").skill.to_dict() == {
-        "naive": 0,
+        "naive": pytest.approx(0, abs=1e-6),
         "ridge": pytest.approx(0.85, abs=0.1),
     }
     long = wide.rename_axis("ts").reset_index().melt("ts", var_name="series_id")

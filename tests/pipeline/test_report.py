@@ -29,7 +29,7 @@ def test_a_run_leaves_the_page_in_mlflow_and_links_to_it(first_run):
 
     dataset = first_run.dataset
     run_id = dataset.registry.version(1).run_id
-    [stored] = dataset.tracking.client.list_artifacts(run_id, "report")
+    [stored] = dataset.tracking.artifacts(run_id).list_artifacts("report")
     assert stored.file_size == (dataset.project.home / "reports" / "cn.html").stat().st_size
     with dg.DagsterInstance.local_temp(str(dataset.project.home / "dagster")) as instance:
         event = instance.get_latest_materialization_event(dg.AssetKey("report"))
@@ -37,7 +37,7 @@ def test_a_run_leaves_the_page_in_mlflow_and_links_to_it(first_run):
     assert link.endswith(f"/runs/{run_id}/artifacts/{stored.path}")
 
 
-def test_the_page_in_a_browser_after_a_break(tmp_path, page, monkeypatch):
+def test_the_page_in_a_browser_after_a_break(tmp_path, monkeypatch, request):
     desk = Desk(tmp_path, market=replace(MARKET, stocks=32, shock=Break(KNOWN + 2, volatility=3)))
     desk.drop(KNOWN, named)
     desk.set(tmp_path / "cn", models="ridge", lookback=16, horizon=2, folds=0)
@@ -47,7 +47,7 @@ def test_the_page_in_a_browser_after_a_break(tmp_path, page, monkeypatch):
     monkeypatch.undo()  # this one is rendered
     path = desk.call("report", tmp_path / "out" / "morning.html", series=["600000.SH", "600001.SH"])
 
-    trouble = []
+    page, trouble = request.getfixturevalue("page"), []  # its event loop would upset Dagster
     page.on(
         "request",
         lambda request: request.url.startswith(("file:", "data:")) or trouble.append(request),

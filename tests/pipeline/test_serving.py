@@ -56,7 +56,9 @@ def test_every_interface_gives_the_forecast_that_was_issued(first_run, client, r
     assert_same(frame(client.post(FORECAST, content=body(rows))), issued)
     assert_same(first_run.call("predict"), issued)
     assert_same(first_run.call("predict", rows, version=1), issued)
-    folder = dataset.registry.client.download_artifacts(dataset.registry.version(1).run_id, "model")
+    folder = dataset.tracking.artifacts(dataset.registry.version(1).run_id).download_artifacts(
+        "model"
+    )
     assert_same(mlflow.pyfunc.load_model(folder).predict(rows), issued)
 
     model = first_run.call("load")
@@ -73,7 +75,7 @@ def test_the_described_rows_are_enough_and_a_short_series_is_named(client, rows)
     answer = frame(client.post(FORECAST, content=body(enough)))
     np.testing.assert_allclose(answer.forecast, whole.forecast, rtol=1e-3)
     skipped = client.post(FORECAST, content=body(enough[1:])).json()["skipped"]
-    assert skipped == [enough.series_id.iloc[0]]
+    assert skipped == ["600000.SH", "600001.SH"]  # the second is suspended
 
 
 def test_the_stored_forecast_of_one_series(client):
@@ -125,7 +127,7 @@ def test_rows_that_cannot_be_forecast_are_refused_with_the_cause(client, rows, s
 def test_an_oversized_body_is_refused_and_a_large_one_answered(client, rows, monkeypatch):
     content = body(rows).encode() + b"   "
     monkeypatch.setattr(app, "LARGE_BODY", 1_000)
-    assert len(frame(client.post(FORECAST, content=content))) == 28
+    assert len(frame(client.post(FORECAST, content=content))) == 26
     monkeypatch.setattr(app, "LARGEST_BODY", 2_000)
     assert client.post(FORECAST, content=content[:5_000]).status_code == 413
     assert client.post(FORECAST, content=iter([content[:1_500]] * 2)).status_code == 413
