@@ -15,7 +15,7 @@ from torch.nn import functional
 from cyclecast.models.baselines._profile import Profile
 from cyclecast.models.model import Batch, Model, Task, Training
 from cyclecast.models.networks._layers import Dropout, normalise
-from cyclecast.models.networks._presets import STANDARD_TRAINING, pick_preset
+from cyclecast.models.networks._presets import STANDARD_TRAINING, pick_preset, steps_for
 from cyclecast.models.windows import Windows
 
 LINEAR_SCALE = 0.1  # slows the linear map, whose inputs are many and alike
@@ -62,6 +62,7 @@ class Mlp(Model):
     @classmethod
     def preset(cls, name: str, task: Task) -> dict[str, Any] | None:
         on_series = {"batch_size": 128, "rate": 3e-3, "dropout": 0.1, "loss": "mae", "checks": 1}
+        on_series["steps"] = steps_for(task, task.channels, 3_000)
         return pick_preset(name, task, STANDARD_TRAINING, ON_PRICES, on_series)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 from cyclecast.models.model import Task
 
 Preset = dict[str, Any]
+FEWEST_STEPS = 400
 
 # The training recipe of the Informer paper, which its successors kept.
 STANDARD_TRAINING: Preset = {
@@ -35,3 +36,8 @@ def pick_preset(
     if name == "default":
         return on_prices if task.kind == "prices" else on_series or {}
     return paper if name == "paper" else None
+
+
+def steps_for(task: Task, per_horizon: float, most: int) -> int:
+    """Targets overlap, so the rows support as many steps as they hold horizons end to end."""
+    return min(max(round(per_horizon * task.origins / task.horizon), FEWEST_STEPS), most)

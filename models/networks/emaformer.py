@@ -14,7 +14,7 @@ from torch.nn import functional
 from cyclecast.models.model import Batch, Loss, Model, Task, Training
 from cyclecast.models.networks._attention import AttentionLayer
 from cyclecast.models.networks._layers import Dropout, Norm, normalise
-from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, pick_preset
+from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, pick_preset, steps_for
 
 PAPER = STANDARD_TRAINING | {
     "width": 256,
@@ -100,6 +100,7 @@ class Emaformer(Model):
         # The more cycles ahead, the less the window says, and the easier it is to memorise.
         reach = min(task.horizon / task.period / CYCLES_OF_FULL_RESTRAINT, 1.0)
         on_series = tables | {
+            "steps": steps_for(task, 4.5, 2_000),
             "batch_size": min(origins, 32),
             "dropout": round(0.8 * reach, 2),
             "weight_decay": round(2.0 * reach, 2),
