@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from itertools import compress
 from typing import Any, Literal, Self
 
@@ -16,6 +17,7 @@ from cyclecast.models.timeline import Timeline
 
 Kind = Literal["prices", "series"]
 EARLIEST, LATEST = np.datetime64("1680"), np.datetime64("2260")  # what any library can hold
+REMEMBERED_TIMES = 2_000
 NO_COVARIATES = pd.DataFrame()
 
 
@@ -74,7 +76,11 @@ class Panel:
         """Like `from_rows`, from arrays that have no blank `series_id`, `ts` or `value`."""
         column, names = pd.factorize(columns["series_id"], sort=True)
         moment, spellings = pd.factorize(columns["ts"])
-        stamps, names = _parse_times(spellings, timeline), names.tolist()
+        few_texts = spellings.dtype == object and len(spellings) <= REMEMBERED_TIMES
+        stamps = (
+            _recall(tuple(spellings), timeline) if few_texts else _parse_times(spellings, timeline)
+        )
+        names = names.tolist()
         numbers = {name: columns[name] for name in ("value", *COLUMNS) if name in columns}
 
         def covariates(wanted: Sequence[str]) -> pd.DataFrame:
@@ -145,3 +151,6 @@ def _parse_times(spellings: Any, timeline: Timeline) -> np.ndarray:
     if not ((stamps >= EARLIEST) & (stamps < LATEST)).all():
         raise UserError(f"Every ts must be a time between the years {EARLIEST} and {LATEST}.")
     return stamps
+
+
+_recall = lru_cache(maxsize=16)(_parse_times)  # a server's clients mostly send the same times

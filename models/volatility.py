@@ -34,7 +34,7 @@ class Volatility:
         else:
             self._on_tape, levels = np.ones(values.shape, bool), values / design.series.std
         counts = self._on_tape.sum(axis=0)
-        changes = np.diff(levels.T[self._on_tape.T], prepend=np.full(memory + 1, np.nan))
+        changes = np.diff(np.concatenate([np.full(memory + 1, np.nan), levels.T[self._on_tape.T]]))
         self._changes = changes.astype(np.float32)
         self._windows = sliding_window_view(self._changes, memory)
         self._window_of = (counts.cumsum() - counts + self._on_tape.cumsum(axis=0)).astype(np.int32)

@@ -24,8 +24,11 @@ def nightly_schedules(project: Project) -> list[dg.ScheduleDefinition]:
 
 def plan_night(dataset: Dataset) -> list[dg.AssetKey]:
     """The assets that tonight's run needs, if any."""
+    from cyclecast.assets.ingestion.files import vanished_paths
     from cyclecast.assets.ingestion.load import has_new_data
 
+    for path in vanished_paths(dataset.project, dataset.settings):
+        dataset.record("failed", f"{path} is gone. Restore it, or take it out of `paths`.")
     if needs_full_run(dataset):
         return [asset.key for asset in jobs.CHAIN]
     new_files = has_new_data(dataset.project, dataset.name, dataset.settings)

@@ -118,13 +118,28 @@ def already_applied(
 
 def scaled_by_factor(stock: np.ndarray, close: np.ndarray, factor: np.ndarray) -> np.ndarray:
     """Whether each row's stock trades in whole ticks only once the factor is divided out."""
-
-    def share_in_ticks(price: np.ndarray) -> np.ndarray:
-        whole = np.abs(price / TICK - np.rint(price / TICK)) < 0.02
-        return pd.Series(whole).where(price > 0).groupby(stock).transform("mean").to_numpy(float)
-
     unscaled = close / np.where(factor > 0, factor, np.nan)
-    return (share_in_ticks(unscaled) > 0.9) & (share_in_ticks(close) < 0.9)
+    return (_share_in_ticks(stock, unscaled) > 0.9) & (_share_in_ticks(stock, close) < 0.9)
+
+
+def scaled_before_last_step(stock: np.ndarray, close: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Whether each row's stock trades in whole ticks since its last action, and never before.
+
+    That shows forward adjustment even where the dividends are too small to show in the returns.
+    """
+    acts = pd.Series(np.abs(steps - 1) > 1e-9).groupby(stock)
+    since = (acts.cumsum() == acts.transform("sum")).to_numpy()
+    before, after = (
+        _share_in_ticks(stock, np.where(own, close, np.nan)) for own in (~since, since)
+    )
+    enough = pd.Series(since).groupby(stock).transform("sum").to_numpy() >= 5
+    return (before < 0.2) & (after == 1) & enough
+
+
+def _share_in_ticks(stock: np.ndarray, price: np.ndarray) -> np.ndarray:
+    whole = np.abs(price / TICK - np.rint(price / TICK)) < 0.02
+    cells = pd.Series(np.where(price > 0, whole, np.nan))
+    return cells.groupby(stock).transform("mean").to_numpy(float)
 
 
 def combine(

@@ -172,6 +172,7 @@ def _show_adjustment(
     stock, returns = rows["stock"].to_numpy(), np.log(adjust.level_steps(close, _firsts(rows)))
     exact = steps.get("prev_close", steps.get("adj_close", np.full(len(rows), np.nan)))
     applied = adjust.already_applied(stock, returns, claimed, exact)
+    applied |= np.isnan(exact) & adjust.scaled_before_last_step(stock, close, claimed)
     # Beside an adjusted close, a close may include the splits and still lack the dividends.
     applied &= (rows["adj_close"].isna() | rows["factor"].notna()).to_numpy()
     if "factor" in steps:

@@ -54,6 +54,12 @@ def find_files(
     return sorted(found.values(), key=lambda file: (file.modified, file.key)), barren
 
 
+def vanished_paths(project: Project, settings: SourceSettings) -> list[str]:
+    """Files and folders that are not there. An empty folder or glob only means no new rows."""
+    plain = (path for path in settings.paths if glob.escape(path) == path)
+    return [path for path in plain if not (project.root / Path(path).expanduser()).exists()]
+
+
 def _expand(project: Project, pattern: str) -> Iterator[Path]:
     named = project.root / Path(pattern).expanduser()
     if named.is_file():

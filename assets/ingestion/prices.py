@@ -12,6 +12,7 @@ from cyclecast.models.errors import UserError
 VITAL = ["close", "prev_close", "adj_close", "factor", "dividend", "split"]
 OTHERS = ["open", "high", "low", "volume", "amount", "limit_up", "limit_down"]
 HELPERS = ["change", "trading", "paused"]
+WIND_STATUS = "s_dq_tradestatus"  # whose N marks a new listing, and does not mean "no"
 QUARTER = 60  # sessions
 
 
@@ -25,6 +26,12 @@ def read_bars(table: Table) -> Reading:
         else read.values
         for name, read in numbers.items()
     }
+    if "trading" in cells and (cells["trading"] == 0).any():
+        labels, which = table.labels("trading")
+        if "N" in labels and (
+            "交易" in labels or plain(table.used["trading"]) == plain(WIND_STATUS)
+        ):
+            cells["trading"] = np.where(which == labels.index("N"), 1.0, cells["trading"])
     if "paused" in cells:
         cells["trading"] = 1 - cells.pop("paused")
     if "dividend" in cells:

@@ -33,7 +33,11 @@ def parts(window: Window) -> pd.DataFrame:
 
 @torch.no_grad()
 def delays(window: Window) -> pd.DataFrame:
-    """Each layer's, heaviest first. Shifts wrap, so a delay also reads `rows_back` rows back."""
+    """Each layer's, heaviest first. Shifts wrap, so a delay also reads `rows_back` rows back.
+
+    A layer may learn to shift its query, which moves every delay. The `cycle` in which its scores
+    repeat stays the same.
+    """
     model, rows = window.forecaster.model, []
     layers = {name: each for name, each in model.named_modules() if type(each) is AutoCorrelation}
     calls = recorded_inputs(layers.values(), lambda: model(window.batch))
@@ -41,8 +45,9 @@ def delays(window: Window) -> pd.DataFrame:
         side, number, kind = name.split(".")
         label = f"{side} {int(number) + 1}" + ", cross" * kind.startswith("cross")
         chosen, weights = (part[0].tolist() for part in layer.delays(x, source))
+        strongest = torch.fft.rfft(layer.scores(x, source)[0])[1:].abs().argmax() + 1
         rows += [
-            (label, delay, -delay % x.shape[1], weight)
+            (label, delay, -delay % x.shape[1], weight, x.shape[1] / int(strongest))
             for delay, weight in zip(chosen, weights, strict=True)
         ]
-    return pd.DataFrame(rows, columns=["layer", "delay", "rows_back", "weight"])
+    return pd.DataFrame(rows, columns=["layer", "delay", "rows_back", "weight", "cycle"])

@@ -121,13 +121,15 @@ class AutoCorrelation(nn.Module):
 
     def delays(self, x: Tensor, source: Tensor) -> tuple[Tensor, Tensor]:
         """The chosen delays [B, k] and their weights. Training shares the batch's choice."""
-        length = x.shape[1]
-        # The query's bias would add the same to the score of every delay.
-        scores = correlate(x, _chained(source, self.key, self.query.weight.T), length)
+        length, scores = x.shape[1], self.scores(x, source)
         count = min(max(int(self.factor * math.log(length)), 1), length)
         ranked = scores.mean(dim=0, keepdim=True) if self.training else scores
         delays = ranked.topk(count).indices.expand(len(x), -1)
         return delays, scores.gather(1, delays).softmax(dim=-1)
+
+    def scores(self, x: Tensor, source: Tensor) -> Tensor:
+        """[B, n] of every delay, without the query's bias, which would add the same to each."""
+        return correlate(x, _chained(source, self.key, self.query.weight.T), x.shape[1])
 
 
 def _chained(x: Tensor, first: nn.Linear, second: Tensor) -> Tensor:

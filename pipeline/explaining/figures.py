@@ -107,9 +107,9 @@ def ablation(tables: Tables) -> Figure:
 
 def _pairs(rows: pd.DataFrame, column: str, title: str, colours: str, most: float | None) -> Figure:
     grid = rows.pivot(index="series_id", columns="other", values=column)
-    with canvas(height=3.5 + 0.12 * len(grid)) as (figure, axes):
+    with canvas(height=2.8 + 0.12 * len(grid)) as (figure, axes):
         figure.set_layout_engine("constrained")  # names may be long
-        figure.colorbar(axes.imshow(grid, cmap=colours, vmin=0, vmax=most))
+        figure.colorbar(axes.imshow(grid, cmap=colours, vmin=0, vmax=most, aspect="auto"))
         axes.set_xticks(range(len(grid)), grid.columns, rotation=90)
         axes.set_yticks(range(len(grid)), grid.index)
         axes.set_title(title)

@@ -31,8 +31,10 @@ def _semixer(tables: Tables) -> Iterator[str]:
 
 def _autoformer(tables: Tables) -> Iterator[str]:
     rows = tables["delays"]
-    first = rows[rows["layer"] == rows["layer"].iloc[0]].head(5)
-    yield f"its first layer reads mostly {', '.join(map(str, first['rows_back']))} rows back."
+    first = rows[rows["layer"] == rows["layer"].iloc[0]]
+    heavy = first["rows_back"][first["weight"] > first["weight"].max() / 4].head(5)
+    yield f"its first layer reads mostly {', '.join(map(str, heavy))} rows back."
+    yield f"that layer's scores repeat every {first['cycle'].iloc[0]:.3g} rows."
 
 
 def _emaformer(tables: Tables) -> Iterator[str]:

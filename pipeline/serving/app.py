@@ -1,6 +1,7 @@
 """The routes of `cyclecast serve`."""
 
 import asyncio
+import gc
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -58,6 +59,7 @@ class Service:
                 await asyncio.to_thread(self.champions.refresh)
 
         await asyncio.to_thread(self.champions.refresh)
+        gc.freeze()  # a collection that walked the libraries' objects would stall every request
         task = asyncio.create_task(follow())
         yield
         task.cancel()

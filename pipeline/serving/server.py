@@ -1,6 +1,5 @@
 """`cyclecast serve`: where it listens."""
 
-import gc
 import socket
 
 import uvicorn
@@ -31,7 +30,6 @@ def serve(project: Project, host: str, port: int, token: str | None, cache_secon
         from cyclecast.serving.app import create_app
 
         app = create_app(project, token, cache_seconds)
-        gc.freeze()  # a collection that walked PyTorch's objects would stall requests for 0.2 s
         shown = f"[{host}]" if ":" in host else host
         logger.info(f"The OpenAPI page is at http://{shown}:{port}/docs")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

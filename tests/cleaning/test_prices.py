@@ -72,6 +72,25 @@ def test_adjusted_prices_are_not_adjusted_twice(project, columns):
     np.testing.assert_array_equal(values(project), ADJUSTED)
 
 
+@pytest.mark.parametrize("adjusted", [False, True])
+def test_whole_ticks_tell_whether_a_small_dividend_is_applied_already(project, adjusted):
+    raw = walk(60).round(2)
+    right = raw * np.where(np.arange(60) < 40, 1 - 0.07 / raw[39], 1)
+    save(project, "prices.csv", bars(right.round(4) if adjusted else raw))
+    save(project, "side.csv", f"code,ex_date,dividend\n600036.SH,{DAYS[40]:%F},0.07\n")
+    load(project)
+    np.testing.assert_allclose(values(project), right, rtol=1e-5)
+
+
+def test_winds_status_of_a_new_listing_is_no_suspension(project):
+    save(
+        project,
+        "prices.csv",
+        bars([10, 11, 11, 12], S_DQ_TRADESTATUS=["N", "交易", "停牌", "交易"]),
+    )
+    assert (load(project).suspensions, list(values(project))) == (1, [10, 11, 12])
+
+
 def test_a_table_of_actions_is_not_applied_to_prices_that_show_no_drop(project):
     save(project, "prices.csv", bars(ADJUSTED))
     save(project, "actions.csv", SOURCES["actions"][1])

@@ -120,8 +120,8 @@ def test_a_planted_period_is_among_autoformers_delays_and_in_its_seasonal_part(p
     forecaster = trained(panel, "autoformer", {"steps": 60, "checks": 1}, **SHAPE)[0]
     window = window_of(forecaster, panel)
     tables = autoformer.explain(window)
-    print(tables["delays"].groupby("layer").rows_back.agg(list).to_dict())
-    assert period in set(tables["delays"].query("layer == 'encoder 1'").rows_back)
+    first = tables["delays"].query("layer == 'encoder 1'")
+    assert period in set(first.rows_back) and set(first.cycle) == {period}
     history, ahead = (tables["parts"].query("of == @of") for of in ("history", "forecast"))
     np.testing.assert_allclose(history.value, window.values, rtol=1e-5)
     np.testing.assert_allclose(history.trend[12:-12], ramp[-84:-12], atol=0.25)

@@ -57,6 +57,12 @@ def test_the_schedule_is_on_in_the_markets_zone_and_skips_without_new_data(desk)
     assert not tick(desk).run_requests
 
 
+def test_a_data_folder_that_has_vanished_is_a_failure_and_not_a_quiet_night(desk):
+    (desk.folder / "cn").rename(desk.folder / "unmounted")
+    tick(desk)
+    assert "cn is gone" in desk.events("failed").detail.item()
+
+
 def test_missed_nights_are_caught_up_and_a_dividend_is_no_error(desk):
     first = desk.table("forecasts")
     desk.drop(12)
