@@ -6,10 +6,6 @@ Each job is a process of its own, on the same cores, timed from start to exit.
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +13,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from measure import cpu_seconds, print_header, print_row
+from measure import cpu_seconds, print_header, timed
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
 from cyclecast.models.simulate import Market
@@ -40,7 +36,7 @@ def write_files(folder: Path, stocks: int, sessions: int) -> None:
     (folder / "cyclecast.toml").write_text(CONFIG)
     for first in range(0, stocks, STOCKS_AT_ONCE):
         count = min(STOCKS_AT_ONCE, stocks - first)
-        market = Market(count, sessions + 2, first, calendar="XSHG", signal=0.05, turnover=0)
+        market = Market(count, sessions + 2, first, calendar="XSHG", signal=0.3, turnover=0)
         bars = market.bars().drop(columns="true_value").set_index("date").round(4).reset_index()
         codes = {code: f"{int(code[:6]) + first}.SH" for code in bars["code"].unique()}
         bars = bars.assign(
@@ -54,18 +50,6 @@ def write_files(folder: Path, stocks: int, sessions: int) -> None:
             table = pa.Table.from_pandas(own, preserve_index=False)
             plain = pyarrow.csv.WriteOptions(quoting_style="none")
             pyarrow.csv.write_csv(table, folder / "bars" / f"{code}.csv", plain)
-
-
-def timed(work: str, folder: Path, *arguments: str | Path) -> float:
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL
-    ) as job:
-        _, status, used = os.wait4(job.pid, 0)
-    assert status == 0, f"{work} failed"
-    seconds, cpu = time.perf_counter() - started, used.ru_utime + used.ru_stime
-    print_row(work, f"{seconds:.1f}", f"{cpu:.1f}", f"{used.ru_maxrss / 2**20:.1f}")
-    return seconds
 
 
 def largest_difference(folder: Path) -> float:

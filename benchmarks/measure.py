@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +22,19 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         spent.append(time.process_time() - started)
     return statistics.median(spent)
+
+
+def timed(work: str, folder: Path, *arguments: str | Path) -> float:
+    """Run Python in a folder, and print a row of its seconds, CPU seconds and peak GB."""
+    started = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL
+    ) as job:
+        _, status, used = os.wait4(job.pid, 0)
+    assert status == 0, f"{work} failed"
+    seconds, cpu = time.perf_counter() - started, used.ru_utime + used.ru_stime
+    print_row(work, f"{seconds:.1f}", f"{cpu:.1f}", f"{used.ru_maxrss / 2**20:.1f}")
+    return seconds
 
 
 def kept(description: str, run: Callable[[], dict[str, Any]]) -> dict[str, Any]:

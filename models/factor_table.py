@@ -69,11 +69,11 @@ class FactorTable:
             name: panel.bars[name][begin:stop] if name in panel.bars else close * np.nan
             for name in design.bars
         }
-        tape = Tape(close, bars, design.history, ranked)
-        columns = {name: _bytes(tape.standardised(cells, first)) for name, cells in tape.relative()}
-        columns |= {name: _bytes(cells[first:]) for name, cells in tape.absolute()}
+        tape = Tape(close, bars, design.history, ranked, first)
+        columns = {name: _bytes(tape.standardised(cells)) for name, cells in tape.relative()}
+        columns |= {name: _bytes(cells[-tape.wanted :]) for name, cells in tape.absolute()}
 
-        sigma = np.where(tape.traded, tape.sigma, np.nan)[first:]
+        sigma = np.where(tape.traded[first:], tape.sigma[-tape.wanted :], np.nan)
         ahead = np.log(panel.values[start : stop + design.horizon])
         ahead = np.pad(ahead, ((0, design.horizon), (0, 0)), constant_values=np.nan)
         daily = rank(ahead - lag(ahead)) if ranked else ahead - lag(ahead)

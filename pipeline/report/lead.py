@@ -43,7 +43,7 @@ def concerns(contents: Contents) -> list[Concern]:
 def verdict(contents: Contents) -> Verdict:
     model, compared = contents.champion.model, contents.of_champion("comparisons")
     better, worse = compared["p_value"] < LEVEL, compared["p_value"] > 1 - LEVEL
-    words = np.select([better, worse], ["better", "worse"], "not clearly different")
+    words = np.select([better, worse], ["better", "worse"], "a tie")
     figures = compared["p_value"].map(lambda p: "p < 0.001" if p < 0.001 else f"p = {p:.2g}")
     cells = pd.Series(words, compared.index, "str") + " (" + figures.astype("str") + ")"
     baselines = compared.assign(
