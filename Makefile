@@ -15,7 +15,7 @@ ui: .venv/installed
 	$(BIN)/cyclecast ui
 
 test: lint types
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -26,10 +26,14 @@ def load_and_clean(
 
 
 def read_panel(path: Path | str, settings: SourceSettings | None = None) -> Panel:
+    return read_with_profile(path, settings)[0]
+
+
+def read_with_profile(path: Path | str, settings: SourceSettings | None) -> tuple[Panel, Profile]:
     """A file as the pipeline would read and clean it, leaving nothing stored."""
     changes = {"paths": [str(Path(path).resolve())]}
     settings = (settings or SourceSettings(kind="series")).model_copy(update=changes)
     with TemporaryDirectory() as folder:
         scratch = Project(Path.cwd(), Path(folder))
-        load_and_clean(scratch, "file", settings, strict=True)
-        return load_panel(scratch.database, "file")
+        profile = load_and_clean(scratch, "file", settings, strict=True)
+        return load_panel(scratch.database, "file"), profile

@@ -23,6 +23,7 @@ def lay_out(
     A bar that does not hold its own open and close is unknown: it may be adjusted otherwise than
     the close, and their ratio would then reveal later dividends.
     """
+    close = np.where(close > 0, close, np.nan)
     rows = {name: columns[name] for name in ACTIVITY if name in columns}
     if all(name in columns for name in PRICES):
         opening, high, low = (columns[name] / close for name in PRICES)

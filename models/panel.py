@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import compress
@@ -13,7 +13,7 @@ import pandas as pd
 
 from cyclecast.models.bars import COLUMNS, Bars, lay_out
 from cyclecast.models.errors import UserError
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.timeline import DAY, Timeline
 
 Kind = Literal["prices", "series"]
 EARLIEST, LATEST = np.datetime64("1680"), np.datetime64("2260")  # what any library can hold
@@ -71,9 +71,12 @@ class Panel:
         timeline: Timeline,
         past: Sequence[str] = (),
         known: Sequence[str] = (),
-        most_cells: float = math.inf,
+        most_steps: Callable[[int], float] = lambda series: math.inf,
     ) -> Self:
-        """Like `from_rows`, from arrays that have no blank `series_id`, `ts` or `value`."""
+        """Like `from_rows`, from arrays that have no blank `series_id`, `ts` or `value`.
+
+        `most_steps` limits the span, given the number of series.
+        """
         column, names = pd.factorize(columns["series_id"], sort=True)
         moment, spellings = pd.factorize(columns["ts"])
         few_texts = spellings.dtype == object and len(spellings) <= REMEMBERED_TIMES
@@ -102,9 +105,12 @@ class Panel:
             raise UserError("There are no rows with a value.")
         observed = np.unique(stamps[np.bincount(moment, minlength=len(stamps)) > 0])
         first, last = pd.Timestamp(observed[0]), pd.Timestamp(observed[-1])
-        if (last - first) / timeline.step * len(names) > most_cells:
-            raise UserError(f"The rows are too few for their span, {first} to {last}.")
-        times = np.union1d(timeline.grid(first, last).as_unit("us"), observed)
+        end = max(last, ahead.index.max()) if len(ahead) else last
+        if (end - first) / timeline.step > most_steps(len(names)):
+            raise UserError(f"The rows are too few for their span, {first} to {end}.")
+        grid = timeline.grid(first, last).as_unit("us")
+        times = np.union1d(grid, observed)
+        _require_on_grid(observed, len(times) - len(grid), timeline)
         values = np.full((len(times), len(names)), np.nan)
         at, close = (times.searchsorted(stamps)[moment], column), numbers.pop("value")
         values[at] = close
@@ -114,6 +120,7 @@ class Panel:
             raise UserError("Prices must be positive. Leave suspended sessions out.")
         bars = lay_out(numbers, close, at, values.shape) if kind == "prices" else {}
         index = pd.DatetimeIndex(times)
+        ahead = spread_known(ahead, timeline, index)
         return cls(kind, timeline, index, tuple(names), values, None, before, ahead, bars)
 
     def until(self, last: pd.Timestamp) -> Self:
@@ -137,6 +144,30 @@ class Panel:
         for part in parts if self.members is None else [*parts, self.members]:
             digest.update(np.ascontiguousarray(part).tobytes())
         return digest.hexdigest()[:16]
+
+
+def spread_known(known: pd.DataFrame, timeline: Timeline, times: pd.DatetimeIndex) -> pd.DataFrame:
+    """Known-future covariates on the grid, which goes on to the last of their times.
+
+    A column of nothing but ones lists the times of an event, which is off at all others.
+    """
+    if known.empty:
+        return known
+    ahead = timeline.grid(times[-1], max(times[-1], known.index.max())).as_unit("us")
+    known = known.reindex(times.union(ahead))
+    return known.fillna({name: 0.0 for name in known if known[name].dropna().eq(1).all()})
+
+
+def _require_on_grid(observed: np.ndarray, off_grid: int, timeline: Timeline) -> None:
+    """Rows at other times would be taken for gaps, or for extra steps."""
+    too_sparse = len(observed) > 5 and np.diff(observed).min() > 1.5 * timeline.step
+    if too_sparse or 3 * off_grid > len(observed):
+        grid = f" on {timeline.calendar} sessions" if timeline.calendar else ""
+        dated = ", dated without a time of day" * (timeline.step >= DAY)
+        raise UserError(
+            f"The model reads rows {timeline.step} apart{grid}{dated}, and these are not. The last "
+            f"two are at {pd.Timestamp(observed[-2:][0])} and {pd.Timestamp(observed[-1])}."
+        )
 
 
 def _parse_times(spellings: Any, timeline: Timeline) -> np.ndarray:

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import pkgutil
 import sys
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -58,6 +59,12 @@ def find_model(reference: str) -> type[Model]:
     if len(found) != 1:
         raise UserError(f"{reference} must define one subclass of Model; it has {len(found)}.")
     return found[0]
+
+
+def require_known_models(with_settings: Iterable[str], references: Iterable[str]) -> None:
+    known = {*map(model_name, references), *built_in_models(), *OPTIONAL_MODELS}
+    for name in set(with_settings) - known:
+        raise UserError(f"There are settings for model.{name}, but no model has that name.")
 
 
 def resolve_settings(reference: str, task: Task, given: dict[str, Any]) -> Settings:

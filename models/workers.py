@@ -4,6 +4,8 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -49,7 +51,7 @@ class Cluster(Workers):
             raise UserError('dask_scheduler needs an extra: pip install "cyclecast[dask]"')
         from distributed import Client
 
-        self._device = device
+        self._address, self._device = address, device
         self._sent: tuple[Panel, Any] | None = None
         try:
             self._client = Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
@@ -85,9 +87,17 @@ class Cluster(Workers):
         from distributed import KilledWorker
 
         try:
-            return _each(_unpack, future.result())
+            while True:
+                with suppress(TimeoutError):
+                    return _each(_unpack, future.result(PATIENCE_SECONDS))
+                self._client.wait_for_workers(1, PATIENCE_SECONDS)
         except KilledWorker:
             raise TrainingError("It ended every worker that tried it. Is memory short?") from None
+        except (CancelledError, OSError) as error:  # a time-out is one too
+            raise UserError(
+                f"The Dask scheduler at {self._address} was lost, or all its workers were "
+                f"({error}). Run again: what has finished is kept."
+            ) from None
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,8 @@ def report(
     """Write the morning's page, with plots of these `series` first, and return where it is."""
     from cyclecast.report.page import write_report
 
-    return write_report(_open(name, folder), None if out is None else Path(out), series)
+    wanted = [series] if isinstance(series, str) else series
+    return write_report(_open(name, folder), None if out is None else Path(out), wanted)
 
 
 def explain(

@@ -1,21 +1,24 @@
 """Fits a model on a DataFrame, without Dagster, MLflow or anything stored."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 
+from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
 from cyclecast.assets.dataset import progress_bar
-from cyclecast.assets.refresh import read_panel
+from cyclecast.assets.refresh import read_with_profile
 from cyclecast.models import fitting
 from cyclecast.models.design import plan
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs, pick_device
 from cyclecast.models.panel import Panel
-from cyclecast.models.registry import model_name
+from cyclecast.models.registry import model_name, require_known_models
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,18 +27,25 @@ class Fitted:
     scores: pd.DataFrame  # of it and the baselines on the test split, before that update
     settings: DatasetSettings
     panel: Panel
+    profile: Profile  # what was understood of the frame
 
     def predict(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
         """The forecast past the last row: of the frame it was fitted on, or of another like it."""
-        panel = self.panel
+        panel, zone = self.panel, self.panel.timeline.timezone
         if frame is not None:
-            panel = _as_panel(frame, self.settings.model_copy(update={"kind": panel.kind}))
+            changes = {"kind": panel.kind, "end": None}
+            panel, _ = _as_panel(frame, self.settings.model_copy(update=changes))
+            if bool(panel.timeline.timezone) != bool(zone):
+                raise UserError("Either both frames' times must have a zone, or neither's.")
             if panel.timeline.step != self.panel.timeline.step:
                 raise UserError(
                     f"The model was fitted on rows {self.panel.timeline.step} apart, and these "
                     f"are {panel.timeline.step} apart."
                 )
-        return self.forecaster.predict(panel).drop(columns="actual")
+        rows = self.forecaster.predict(panel).drop(columns="actual")
+        for column in ("origin", "ts") if zone else ():
+            rows[column] = rows[column].dt.tz_localize("UTC").dt.tz_convert(zone)
+        return rows
 
     def __repr__(self) -> str:
         card = self.forecaster.card
@@ -43,7 +53,8 @@ class Fitted:
 
 
 def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fitted:
-    panel = _as_panel(frame, settings)
+    panel, profile = _as_panel(frame, settings)
+    require_known_models(settings.model, [model])
     design, split = plan(panel, settings)
     inputs = Inputs(design, panel, pick_device(settings.device))
     built = {
@@ -62,12 +73,30 @@ def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fit
     with progress_bar(f"Updating {model_name(model)}") as on_step:
         current, _ = fitting.refit(built[model], inputs, known, on_step=on_step)
     fitting.calibrate(current, inputs, held_out)
-    return Fitted(current, pd.DataFrame(scores), settings, panel)
+    return Fitted(current, pd.DataFrame(scores), settings, panel, profile)
 
 
-def _as_panel(frame: pd.DataFrame, settings: DatasetSettings) -> Panel:
+def _as_panel(frame: pd.DataFrame, settings: DatasetSettings) -> tuple[Panel, Profile]:
     """Through the reader of files, so that a frame is understood and cleaned exactly like one."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "price", "data.parquet")  # a lone stock is named after the folder
+        path.parent.mkdir()
+        try:
+            _flat(frame).to_parquet(path, index=False)
+            panel, profile = read_with_profile(path, settings)
+        except (UserError, ValueError) as error:
+            raise UserError(str(error).replace(str(path), "the frame")) from None
+    aside = [f"{count:,} row(s) were set aside: {why}." for why, count in profile.set_aside.items()]
+    for warning in profile.warnings + aside:
+        warnings.warn(warning, stacklevel=4)
+    return panel, profile
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """Plain columns of one type each, with a meaningful index among them."""
     frame = frame.to_frame(frame.name or "value") if isinstance(frame, pd.Series) else frame
+    if not isinstance(frame, pd.DataFrame):
+        raise UserError(f"Give a pandas DataFrame, not a {type(frame).__name__}.")
     if frame.columns.nlevels > 1:
         raise UserError("The columns have several levels. Stack them: `frame.stack(level=1)`.")
     index = frame.index
@@ -76,11 +105,9 @@ def _as_panel(frame: pd.DataFrame, settings: DatasetSettings) -> Panel:
         frame = frame.rename_axis(["ts", "series_id"][: index.nlevels])
     repeated = set(frame.index.names) <= set(frame.columns)
     frame = frame.reset_index(drop=repeated or not labelled).rename(columns=str)
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "frame", "data.parquet")
-        path.parent.mkdir()
-        try:
-            frame.to_parquet(path, index=False)
-            return read_panel(path, settings)
-        except (UserError, ValueError, TypeError) as error:
-            raise UserError(str(error).replace(str(path), "the frame")) from None
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.PeriodDtype):
+            frame[name] = frame[name].dt.to_timestamp()
+        elif dtype == np.dtype(object):
+            frame[name] = frame[name].astype("str")
+    return frame

@@ -80,6 +80,6 @@ class Desk:
 
 def command(folder, *arguments, **options):
     """Start the command line in a process of its own."""
-    line = [sys.executable, "-m", "cyclecast", *arguments]
+    line = [sys.executable, "-m", "cyclecast", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(line, cwd=folder, env=os.environ.copy(), **pipes | options)

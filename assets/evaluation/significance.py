@@ -21,6 +21,8 @@ SET_LEVEL = 0.10
 FEWEST_DATES, FEWEST_HORIZONS = 20, 6
 DRAWS = 1_000
 NO_CHANGE = "naive"
+RANKING_CLAIM = "ranks {}better than chance"
+RANKS_BETTER = RANKING_CLAIM.format("")
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def _clause(test: pd.Series) -> str:
     if np.isnan(p_value):
         return f"too few test dates to judge its {test['measure']}"
     figure = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.{2 if p_value >= 0.1 else 3}f}"
-    claim = "ranks {}better than chance" if test["measure"] == "rank" else "{}better than no change"
+    claim = RANKING_CLAIM if test["measure"] == "rank" else "{}better than no change"
     if test["shown"]:
         return f"{claim.format('')} ({figure})"
     if p_value < 2 * LEVEL:

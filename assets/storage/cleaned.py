@@ -10,7 +10,7 @@ from cyclecast.assets.storage.cleaning import CLEANED
 from cyclecast.assets.storage.database import Connection, Database
 from cyclecast.models.bars import COLUMNS, lay_out
 from cyclecast.models.errors import UserError
-from cyclecast.models.panel import Panel
+from cyclecast.models.panel import Panel, spread_known
 
 INGESTED = ["files", "loads", "raw", "revisions", "quarantine", "factors", "actions", "membership"]
 
@@ -47,16 +47,13 @@ def load_panel(database: Database, name: str) -> Panel:
     at = times.get_indexer(observed)[position], cells["column_number"]
     values[at] = cells["value"]
     panel = Panel(profile.kind, profile.timeline, times, tuple(series["series_id"]), values)
-    known = covariates[covariates["known"]]
-    ahead = (
-        profile.timeline.grid(times[-1], max(times[-1], known["ts"].max())) if len(known) else times
-    )
+    known, past = covariates[covariates["known"]], _wide(covariates[~covariates["known"]])
     return replace(
         panel,
         bars=lay_out(cells, cells["value"], at, values.shape),
         members=_members(membership, panel) if len(membership) else None,
-        past=_spread(covariates[~covariates["known"]], times),
-        known=_events_as_flags(_spread(known, times.union(ahead.as_unit("us")))),
+        past=past if past.empty else past.reindex(times),
+        known=spread_known(_wide(known), profile.timeline, times),
     )
 
 
@@ -93,16 +90,11 @@ def _profile(connection: Connection, name: str) -> Profile | None:
     return Profile.model_validate_json(rows[0][0]) if rows else None
 
 
-def _spread(rows: pd.DataFrame, times: pd.DatetimeIndex) -> pd.DataFrame:
+def _wide(rows: pd.DataFrame) -> pd.DataFrame:
     if rows.empty:
         return pd.DataFrame()
     wide = rows.pivot(index="ts", columns="series_id", values="value")
-    return wide.reindex(times).rename_axis(index=None, columns=None)
-
-
-def _events_as_flags(known: pd.DataFrame) -> pd.DataFrame:
-    """A column of nothing but ones lists the times of an event, which is off at all others."""
-    return known.fillna({name: 0.0 for name in known if known[name].dropna().eq(1).all()})
+    return wide.rename_axis(index=None, columns=None)
 
 
 def _members(membership: pd.DataFrame, panel: Panel) -> np.ndarray:

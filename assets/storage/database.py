@@ -1,8 +1,13 @@
 """Short, transactional DuckDB connections that wait for each other instead of failing."""
 
+import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -22,6 +27,8 @@ MIGRATIONS: list[list[str]] = [["sources.sql", "results.sql", "evaluation.sql"]]
 LOCK_PATIENCE_SECONDS = 600
 OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
 
+_turns: dict[Path, Any] = {}
+
 
 class Database:
     """DuckDB lets in one writing process or several reading ones, and fails the rest at once.
@@ -35,14 +42,16 @@ class Database:
         self.path = home / "cyclecast.duckdb"
         self.snapshot_path = home / "snapshot.duckdb"
         self._gate = FileLock(home / "cyclecast.gate")
+        # The system's file locks do not keep the threads of one process apart.
+        self._turn = _turns.setdefault(self.path.resolve(), threading.RLock())
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""
-        with self._gate:
+        with self._turn, self._gate:
             if not self.path.exists():
                 self._create()
-            with self._connect(read_only=False) as connection:
+            with self._patiently(self._writer) as connection:
                 stored = _format(connection)
                 connection.begin()
                 _migrate(connection, stored, self.path)
@@ -51,15 +60,14 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._gate:
-            connection = self._connect(read_only=True) if self.path.exists() else None
-            if connection is None or _format(connection) != len(MIGRATIONS):
-                if connection is not None:
-                    connection.close()
-                with self.write():
-                    pass
-                connection = self._connect(read_only=True)
-        with connection:
+        with self._turn, ExitStack() as held:
+            with self._gate:
+                connection = self._patiently(self._reader, held) if self.path.exists() else None
+                if connection is None or _format(connection) != len(MIGRATIONS):
+                    held.close()
+                    with self.write():
+                        pass
+                    connection = self._patiently(self._reader, held)
             yield connection
 
     def query(self, sql: str, *parameters: Any) -> pd.DataFrame:
@@ -69,7 +77,7 @@ class Database:
     def publish_snapshot(self) -> None:
         """Copy the store for notebooks, which may keep the copy open for as long as they like."""
         draft = self.snapshot_path.with_suffix(".new")
-        with self._gate:
+        with self._turn, self._gate:
             with self.write():  # closing folds the write-ahead log into the file
                 pass
             try:
@@ -86,7 +94,19 @@ class Database:
         duckdb.connect(draft).close()
         draft.replace(self.path)
 
-    def _connect(self, read_only: bool) -> Connection:
+    def _writer(self) -> Connection:
+        return duckdb.connect(self.path, config=OFFLINE)
+
+    def _reader(self, held: ExitStack) -> Connection:
+        """Attaching the file to a running engine takes a sixth of the time of starting one."""
+        connection = held.enter_context(_engine(os.getpid()).cursor())
+        name = f"store_{uuid.uuid4().hex}"
+        path = str(self.path).replace("'", "''")  # ATTACH takes no parameter
+        connection.execute(f"ATTACH '{path}' AS {name} (READ_ONLY); USE {name}")
+        held.callback(connection.execute, f"USE memory; DETACH {name}")
+        return connection
+
+    def _patiently(self, connect: Callable[..., Connection], *arguments: Any) -> Connection:
         retrying = Retrying(
             retry=retry_if_exception(_is_busy),
             wait=wait_random(0.005, 0.05),
@@ -94,7 +114,7 @@ class Database:
             reraise=True,
         )
         try:
-            return retrying(duckdb.connect, self.path, read_only=read_only, config=OFFLINE)
+            return retrying(connect, *arguments)
         except duckdb.Error as error:
             if not _is_busy(error):
                 raise
@@ -113,9 +133,12 @@ class ScratchDatabase(Database):
         if self._held:
             self._held.close()
 
-    def _connect(self, read_only: bool) -> Connection:
-        self._held = self._held or super()._connect(read_only=False)
+    def _writer(self) -> Connection:
+        self._held = self._held or super()._writer()
         return self._held.cursor()
+
+    def _reader(self, held: ExitStack) -> Connection:
+        return held.enter_context(self._writer())
 
 
 class Snapshot(Database):
@@ -142,6 +165,13 @@ def replace(connection: Connection, table: str, rows: pd.DataFrame, dataset: str
     connection.execute(f"DELETE FROM {table} WHERE dataset = ?", [dataset])
     if len(rows):
         insert(connection, table, rows, dataset)
+
+
+@cache
+def _engine(process: int) -> Connection:
+    """One for each process, since a fork leaves an engine's threads behind."""
+    spill = Path(tempfile.gettempdir(), f"cyclecast-{uuid.uuid4().hex}")
+    return duckdb.connect(config=OFFLINE | {"temp_directory": str(spill)})
 
 
 def _is_busy(error: BaseException) -> bool:

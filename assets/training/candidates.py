@@ -16,7 +16,11 @@ from cyclecast.models.fitting import calibrate, fit
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.recipe import BACKTEST_SETTINGS, Recipe
-from cyclecast.models.registry import OPTIONAL_MODELS, built_in_models, model_name, source_of
+from cyclecast.models.registry import (
+    model_name,
+    require_known_models,
+    source_of,
+)
 from cyclecast.models.scores import Scores, selection_loss
 from cyclecast.models.training import History, OnStep
 from cyclecast.models.transforms.split import Split
@@ -91,8 +95,7 @@ def _build_all(dataset: Dataset, design: Design) -> list[Forecaster]:
     names = [model_name(reference) for reference in references]
     if len(set(names)) < len(names):
         raise UserError("Two model files have the same name. Rename one.")
-    for name in settings.model.keys() - {*names, *built_in_models(), *OPTIONAL_MODELS}:
-        raise UserError(f"There are settings for model.{name}, but no model has that name.")
+    require_known_models(settings.model, references)
     return [
         Forecaster.build(reference, design, settings.seed, settings.model.get(name))
         for reference, name in zip(references, names, strict=True)

@@ -41,17 +41,19 @@ def explain(window: Window) -> Tables:
     interest = -(everyone - window.place).abs().float()
     if len(model.encoder):
         layer = model.encoder[-1].attention
-        [given] = recorded_inputs([layer], lambda: model(window.batch))
-        rows = (attention(layer, *given, some) for some in everyone.split(QUERIES_AT_ONCE))
+        [(x, source, visible)] = recorded_inputs([layer], lambda: model(window.batch))
+        rows = (
+            attention(layer, x, source, visible, some) for some in everyone.split(QUERIES_AT_ONCE)
+        )
         bits = torch.cat([torch.special.entr(each).sum(dim=1) for each in rows]) / math.log(2)
         most = math.log2(window.batch.present.sum())
         tables["entropy"] = pd.DataFrame({"series_id": names, "bits": bits, "most_bits": most})
-        interest = attention(layer, *given, everyone[[window.place]])[0]
+        interest = attention(layer, x, source, visible, everyone[[window.place]])[0]
         interest[window.place] = math.inf
     shown = interest.argsort(descending=True)[:MOST_CHANNELS].sort().values.numpy()
     pairs = pd.MultiIndex.from_product([names[shown]] * 2, names=["series_id", "other"])
     if len(model.encoder):
-        weights = attention(layer, *given, torch.tensor(shown))[:, shown]
+        weights = attention(layer, x, source, visible, torch.tensor(shown))[:, shown]
         tables["attention"] = pd.DataFrame({"weight": weights.flatten()}, pairs).reset_index()
     values = window.inputs.values[: window.row + 1, window.columns[shown]]
     stability = correlation_stability(np.diff(np.log(values), axis=0) if window.prices else values)

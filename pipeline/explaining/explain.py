@@ -73,7 +73,7 @@ def explain_dataset(
         raise UserError(f"Only {', '.join(MODELS)} can be explained, not {model!r}.")
     panel, moment = dataset.panel, _moment(origin)
     series = series or results.data_extent(dataset.database, dataset.name)["series_id"][0]
-    sources, tables = {}, {}
+    sources, tables = {}, Tables()
     for source, forecaster in _forecasters(dataset, model, version):
         name = forecaster.name
         window = Window.at(forecaster, Inputs(forecaster.design, panel), series, moment)

@@ -78,13 +78,13 @@ class Contents:
         if len(daily):
             scores = self.board.loc[self.champion.model]
             error = scores["mse" if self.prices else "mse_scaled"]
-            figures = (scores.get(name) for name in ("skill", "coverage_90", "coverage_50"))
+            figures = [scores.get(name) for name in ("skill", "coverage_90", "coverage_50")]
             rows.append(("backtest", *_span(daily["origin"]), error, *figures))
         if len(self.live):
             total = self.live.drop(columns="origin").sum()
             means = total / total["outcomes"]
             skill = 1 - total["error"] / total["no_change"] if total["no_change"] else None
-            figures = (skill, means["within_90"], means["within_50"])
+            figures = [skill, means["within_90"], means["within_50"]]
             rows.append(("live", *_span(self.live["origin"]), means["error"], *figures))
         names = ["", "from", "to", "origins", "error", "skill", "in 90%", "in 50%"]
         return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(names[4:], float))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.drift.watch import open_incidents
-from cyclecast.assets.evaluation.significance import LEVEL, NO_CHANGE
+from cyclecast.assets.evaluation.significance import LEVEL, NO_CHANGE, RANKS_BETTER
 from cyclecast.assets.promotion.succession import is_pinned
 from cyclecast.models.timeline import DAY
 from cyclecast.report.contents import Contents
@@ -54,17 +54,19 @@ def verdict(contents: Contents) -> Verdict:
     baselines = baselines.pivot(index="against", columns="measure", values="cell").reset_index()
     judged = contents.of_champion("verdicts").dropna(subset="verdict")
     if model == NO_CHANGE:
-        detail = "No model did better on validation, so the last value is the forecast."
+        detail = "The baseline `naive` is live: each forecast is the last value."
         return Verdict(False, "The champion forecasts no change", detail, baselines[:0])
     if judged.empty:
         detail = f"No backtest of {model} is stored. `cyclecast run {contents.name}` makes one."
         return Verdict(False, "The champion is untested", detail, baselines)
     skilful = bool(judged["skilful"].iloc[0])
-    by_rank = better & (compared["measure"] == "rank") & (compared["baseline"] == NO_CHANGE)
-    deciding = compared["measure"] == ("rank" if by_rank.any() else "error")
-    beats, floor = ("ranks better than", "chance") if by_rank.any() else ("beats", "no change")
-    if not skilful:
-        headline = "The champion does not beat no change"
+    by_rank = RANKS_BETTER in judged["verdict"].iloc[0]
+    deciding = compared["measure"] == ("rank" if by_rank else "error")
+    beats, floor = ("ranks better than", "chance") if by_rank else ("beats", "no change")
+    if compared["p_value"].isna().all():
+        headline = "Too few test dates to judge the champion"
+    elif not skilful:
+        headline = "The champion is not shown to beat no change"
     elif better[deciding].all():
         headline = f"The champion {beats} every baseline"
     else:

@@ -80,14 +80,15 @@ def _read(champion: Champion, body: bytes) -> Inputs:
     }
     if design.bars:
         columns |= {name: np.array([row.get(name) for row in rows], float) for name in COLUMNS}
-    observed = np.isfinite(values)
+    observed, cells = np.isfinite(values), SPARE_CELLS + CELLS_PER_ROW * len(rows)
+    channels = len(design.series.names) if design.kind == "series" else 1  # each gets a column
     panel = Panel.from_columns(
         {name: cells[observed] for name, cells in columns.items()},
         design.kind,
         design.timeline,
         design.past.names,
         design.known.names,
-        most_cells=SPARE_CELLS + CELLS_PER_ROW * len(rows),
+        most_steps=lambda series: design.history + cells / max(series, channels),
     )
     return Inputs(design, panel)
 

@@ -9,8 +9,10 @@ from cyclecast import api
 def test_auto_becomes_the_champion_of_a_run_and_is_refitted_at_night(tmp_path):
     rows = as_rows(load_panel(rows=560, channels=2))
     wide = rows.pivot(index="ts", columns="series_id", values="value")
+    # A level that wanders, so that no one member suits it.
+    wide *= 1 + np.random.default_rng(0).normal(0, 0.03, wide.shape).cumsum(axis=0) / 2
     wide[:500].to_csv(tmp_path / "load.csv")
-    settings = {"models": "auto", "model.auto.steps": 5, "lookback": 48, "horizon": 4}
+    settings = {"models": "auto", "model.auto.steps": 40, "lookback": 48, "horizon": 4}
     api.add("load", tmp_path / "load.csv", settings=settings, folder=tmp_path)
     api.run("load", folder=tmp_path)
     champion = api.load("load", folder=tmp_path)

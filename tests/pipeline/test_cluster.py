@@ -57,7 +57,7 @@ def cluster(tmp_path_factory):
         yield client
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, tmp_path, monkeypatch):
     signs, here, there = (tmp_path / name for name in ("signs", "here", "there"))
     for folder in (signs, here):
         folder.mkdir()
@@ -89,6 +89,17 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, tmp_path
         trials.drop(columns="seconds"),
         local.call("tune", "ridge", trials=6).drop(columns="seconds"),
     )
+
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 2)
+    (signs / "go").unlink()
+    [survivor] = worker_ids - {int(busy.name)}
+    (signs / str(survivor)).unlink()
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(remote.call, "tune", "waiting", trials=1)
+        wait_until((signs / str(survivor)).exists)
+        os.kill(survivor, signal.SIGKILL)
+        with pytest.raises(UserError, match="all its workers"):
+            run.result()
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch):

@@ -57,3 +57,24 @@ api.fit(pd.Series(range(300), pd.date_range("2024-01-01", periods=300)), "ridge"
 assert not {"dagster", "mlflow"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_zones_periods_and_doubts_survive(wide):
+    zoned = wide.tz_localize("Asia/Shanghai")
+    model = api.fit(zoned, "naive", settings={"end": "2024-01-15"})
+    assert model.predict(zoned).origin[0] == zoned.index[-1]
+    with pytest.raises(UserError, match="zone"):
+        model.predict(wide)
+    monthly = wide[:150].set_axis(pd.period_range("2000-01", periods=150, freq="M")).astype(object)
+    monthly.iloc[5, 0] = "--"
+    assert api.fit(monthly, "naive").predict().ts[0] == pd.Timestamp("2012-07-01")
+    with pytest.warns(UserWarning, match="whether these prices are adjusted"):
+        api.fit(MARKET.bars().query("code == '600000.SH'")[["date", "close"]], "naive")
+
+
+def test_an_event_is_off_between_its_rows_as_it_is_in_the_store(wide):
+    event = pd.Series(1.0, pd.date_range(wide.index[0], periods=40, freq="13h"), name="sale")
+    frame = wide.assign(meter0=wide.meter0.add(5 * event, fill_value=0)).join(event, how="outer")
+    model = api.fit(frame, "ridge", settings=SHAPE | {"known_covariates": ["sale"]})
+    rows = frame.rename_axis("ts").reset_index().melt("ts", var_name="series_id").dropna()
+    np.testing.assert_allclose(model.forecaster.predict(rows).forecast, model.predict().forecast)

@@ -1,22 +1,17 @@
 import signal
-import socket
 import time
 from dataclasses import replace
 
 import dagster as dg
 import pytest
 from markets import KNOWN, MARKET, Desk, command
+from servers import free_port
 
 from cyclecast import jobs, launch, sensors
 from cyclecast.definitions import build_definitions
 from cyclecast.models.simulate import Break
 
 BROKEN = replace(MARKET, shock=Break(KNOWN + 2, volatility=3))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return str(listener.getsockname()[1])
 
 
 def test_a_failed_or_killed_response_is_retried_and_an_answered_one_is_not(desk, monkeypatch):

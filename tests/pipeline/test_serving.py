@@ -109,6 +109,8 @@ def test_requests_in_one_batch_do_not_affect_each_other(first_run, rows):
         (lambda rows: rows.assign(value=-rows.value), "positive"),
         (lambda rows: rows.assign(value="12.5"), "valid number"),
         (lambda rows: pd.concat([rows, rows[:1]]), "repeat"),
+        (lambda rows: rows.assign(ts=rows.ts - pd.Timedelta(hours=8)), "without a time of day"),
+        (lambda rows: rows[rows.ts.dt.day_of_week == 4], "1 days 00:00:00 apart"),
         (
             lambda rows: (
                 rows.groupby("series_id").head(2).assign(ts=["1700-01-01", "2020-01-02"] * 14)
