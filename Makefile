@@ -6,7 +6,7 @@ AS_INSTALLED = copy=$$(mktemp -d) && trap 'rm -r $$copy' EXIT && cp -pR pipeline
 # Nothing is compiled on installing, so what is imported must be allowed to keep its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run ui test lint types
+.PHONY: run ui test pytest lint types
 
 run: .venv/installed
 	$(BIN)/cyclecast run sample
@@ -14,7 +14,10 @@ run: .venv/installed
 ui: .venv/installed
 	$(BIN)/cyclecast ui
 
-test: lint types
+test: lint types pytest
+
+# Three workers on two cores, because the tests with servers mostly wait.
+pytest: .venv/installed
 	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed

@@ -1,6 +1,6 @@
 """What `compile = true` costs and saves, on one thread.
 
-    python benchmarks/compiled.py MODEL [PRESET]
+python benchmarks/compiled.py MODEL [PRESET]
 """
 
 import os

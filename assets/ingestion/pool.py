@@ -50,8 +50,8 @@ def attempt_all(
     from loky import ProcessPoolExecutor, cpu_count  # needs no `if __name__` in users' scripts
 
     read = partial(attempt, settings=settings, kind=kind, alone=alone)
-    workers = min(cpu_count() - 1, MOST_WORKERS)
-    if len(jobs) < FEWEST_FILES or not workers:
+    workers = min(cpu_count(), MOST_WORKERS)
+    if len(jobs) < FEWEST_FILES or workers == 1:
         yield from map(read, jobs)
         return
     size = min(

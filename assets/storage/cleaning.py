@@ -134,7 +134,8 @@ class Cleaning:
         """
         columns = [*FIGURES, *(f"{name}_scale" for name in ANCHORED)] if prices else ["value"]
         for _, group in self.series.groupby(self.series["total"].cumsum() // GROUP_ROWS):
-            yield self._run(
+            low, high = group["series_id"].iloc[[0, -1]]
+            rows = self.connection.sql(
                 f"""SELECT stock, ts, utc_offset::DOUBLE AS utc_offset, raw.rowid AS row,
                     raw.basis::ENUM('', 'raw', 'forward', 'backward') AS basis,
                     (hash(file, load_id) >> 40)::INTEGER AS part, {", ".join(columns)}
@@ -145,10 +146,9 @@ class Cleaning:
                         raw.basis IN ('', 'raw') AND stocks.basis IN ('', 'raw')
                         OR prev_close IS NOT NULL AND ts > last_ts))
                 ORDER BY stock, ts, raw.basis""",
-                low=group["series_id"].iloc[0],
-                high=group["series_id"].iloc[-1],
-                **self._range,
-            ).fetchdf()
+                params={"dataset": self.dataset, "low": low, "high": high, **self._range},
+            )
+            yield rows.to_arrow_table().to_pandas()  # sooner than `fetchdf`
 
     def factors(self) -> pd.DataFrame:
         """Where files overlap, the one read last is right."""
