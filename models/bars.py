@@ -23,17 +23,23 @@ def lay_out(
     A bar that does not hold its own open and close is unknown: it may be adjusted otherwise than
     the close, and their ratio would then reveal later dividends.
     """
-    close = np.where(close > 0, close, np.nan)
     rows = {name: columns[name] for name in ACTIVITY if name in columns}
     if all(name in columns for name in PRICES):
-        opening, high, low = (columns[name] / close for name in PRICES)
-        whole = (np.maximum(opening, 1) <= high * SLACK) & (np.minimum(opening, 1) * SLACK >= low)
-        rows |= {name: np.where(whole, columns[name] / close, np.nan) for name in PRICES}
-    bars = {}
+        close = np.where(close > 0, close, np.nan)
+        opening, high, low = parts = [columns[name] / close for name in PRICES]
+        broken = ~(
+            (np.maximum(opening, 1) <= high * SLACK) & (np.minimum(opening, 1) * SLACK >= low)
+        )
+        for name, cells in zip(PRICES, parts, strict=True):
+            cells[broken] = np.nan
+            rows[name] = cells
+    bars, places = {}, np.ravel_multi_index(at, shape)
     for name, cells in rows.items():
-        if (known := np.isfinite(cells) & (cells > 0)).any():
+        cells = cells.astype(np.float32)
+        cells[~(np.isfinite(cells) & (cells > 0))] = np.nan
+        if not np.isnan(cells).all():
             bars[name] = np.full(shape, np.nan, np.float32)
-            bars[name][at] = np.where(known, cells, np.nan)
+            bars[name].put(places, cells)
     return bars
 
 

@@ -1,6 +1,7 @@
 """Cleans a dataset of prices, a group of stocks at a time, and says what it found."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,14 @@ import pandas as pd
 from cyclecast.assets.cleaning.adjust import SOURCES
 from cyclecast.assets.cleaning.grid import finish, on_grid, summarise
 from cyclecast.assets.cleaning.jumps import find_jumps
-from cyclecast.assets.cleaning.prices import ADJUSTED, UNADJUSTED, UNKNOWN, Context, clean_stocks
+from cyclecast.assets.cleaning.prices import (
+    ADJUSTED,
+    UNADJUSTED,
+    UNKNOWN,
+    Context,
+    Stocks,
+    clean_stocks,
+)
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.timing import infer_timing
 from cyclecast.assets.ingestion.codes import COIN
@@ -43,8 +51,8 @@ def clean_market(store: Cleaning, settings: SourceSettings) -> Profile:
     seen = timing.place(times["ts"], times["utc_offset"]).dropna()
     context = context_of(store, settings, timing.timeline, seen)
     summaries, moves, unstepped = [], [], 0
-    for rows in store.groups(prices=True):
-        stocks = clean_stocks(on_grid(rows, timing, store), context)
+    groups = (on_grid(rows, timing, store) for rows in store.groups(prices=True))
+    for stocks in _cleaned(groups, context):
         write_rows(store, stocks.rows)
         store.write("suspensions", stocks.suspensions)
         store.write("disagreements", stocks.disagreements)
@@ -61,6 +69,16 @@ def clean_market(store: Cleaning, settings: SourceSettings) -> Profile:
     profile = finish(store, series, "prices", timing, timing_warnings=timing.warnings, **facts)
     store.write("jumps", jumps_of(pd.concat(moves, ignore_index=True), names))
     return described(store, profile, context)
+
+
+def _cleaned(groups: Iterator[pd.DataFrame], context: Context) -> Iterator[Stocks]:
+    """Each group is cleaned in another thread, while this one writes and reads its neighbours."""
+    with ThreadPoolExecutor(1) as thread:
+        under_way = thread.submit(clean_stocks, next(groups), context)
+        for rows in groups:
+            done, under_way = under_way, thread.submit(clean_stocks, rows, context)
+            yield done.result()
+        yield under_way.result()
 
 
 def write_rows(store: Cleaning, rows: pd.DataFrame) -> None:

@@ -70,6 +70,7 @@ class Load:
         spill_early(connection)
         self.id = last_load(connection, dataset) + 1
         self.added = self.revised = self.quarantined = 0
+        self._series: set[str] = set()  # that this load has added
         self._run(
             """CREATE OR REPLACE TEMP TABLE unconfirmed AS
             SELECT series_id, ts, basis FROM raw WHERE dataset = $dataset LIMIT 0"""
@@ -94,6 +95,8 @@ class Load:
 
     def compare(self, rows: pd.DataFrame) -> pd.DataFrame:
         """For each of `rows` that is stored already: its position, and the stored figures."""
+        if self.id == 1 and self._series.isdisjoint(rows["series_id"].unique()):
+            rows = rows[:1]  # none can be stored yet, so only the columns are wanted
         new = rows.assign(position=range(len(rows)))
         span = {"first": rows["ts"].min(), "last": rows["ts"].max()}
         differs = " OR ".join(_differs(name, name in rows) for name in [*FIGURES, "utc_offset"])
@@ -129,6 +132,7 @@ class Load:
     def add(self, rows: pd.DataFrame) -> None:
         insert(self.connection, "raw", rows.assign(load_id=self.id), self.dataset)
         self.added += len(rows)
+        self._series.update(rows["series_id"].unique())
 
     def revise(self, rows: pd.DataFrame) -> None:
         """Put `rows` in place of the stored ones, which move to `revisions` with `rows.reason`."""

@@ -1,15 +1,13 @@
 """From the bodies of requests to the bodies of answers. All of it runs off the event loop."""
 
 from collections.abc import Mapping, Sequence
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
-from pydantic import ValidationError
 
-from cyclecast.models.bars import COLUMNS
-from cyclecast.models.errors import UserError, describe_invalid
+from cyclecast.models.errors import UserError
 from cyclecast.models.forecasts import Forecasts
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.panel import Panel
@@ -45,7 +43,7 @@ def issued(champion: Champion, series_id: str | None) -> bytes:
         raise LookupError(f"{champion.dataset} has no stored forecast{what}.")
     columns = {name: rows[name].to_numpy() for name in IssuedStep.model_fields}
     forecasts = _records(champion, columns)
-    return orjson.dumps({"dataset": champion.dataset, "forecasts": forecasts})
+    return msgspec.json.encode({"dataset": champion.dataset, "forecasts": forecasts})
 
 
 def describe(champion: Champion) -> Description:
@@ -70,16 +68,13 @@ def describe(champion: Champion) -> Description:
 
 def _read(champion: Champion, body: bytes) -> Inputs:
     try:
-        rows: list[Any] = Rows.model_validate_json(body).rows
-    except ValidationError as error:
-        raise UserError(describe_invalid(error)) from None
+        rows = msgspec.json.decode(body, type=Rows).rows
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UserError(f'The body must be JSON like {{"rows": [...]}}: {error}') from None
     design = champion.forecaster.design
-    values = np.array(list(map(itemgetter("value"), rows)), float)
-    columns = {"value": values} | {
-        name: np.array(list(map(itemgetter(name), rows)), object) for name in ("series_id", "ts")
-    }
-    if design.bars:
-        columns |= {name: np.array([row.get(name) for row in rows], float) for name in COLUMNS}
+    types = {"series_id": object, "ts": object} | dict.fromkeys(("value", *design.bars), float)
+    columns = {name: np.array(list(map(attrgetter(name), rows)), types[name]) for name in types}
+    values = columns["value"]
     observed, cells = np.isfinite(values), SPARE_CELLS + CELLS_PER_ROW * len(rows)
     channels = len(design.series.names) if design.kind == "series" else 1  # each gets a column
     panel = Panel.from_columns(
@@ -114,7 +109,7 @@ def _write(champion: Champion, inputs: Inputs, block: Forecasts) -> bytes:
         "skipped": sorted(set(inputs.panel.series).difference(names)),
         "forecasts": _records(champion, {"series_id": names} | columns),
     }
-    return orjson.dumps(answer)
+    return msgspec.json.encode(answer)
 
 
 def _records(champion: Champion, columns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import metadata
 from typing import Any
 
+import msgspec
 from cachetools import TTLCache
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
@@ -21,7 +22,7 @@ from cyclecast.serving import answers
 from cyclecast.serving.batches import Batcher
 from cyclecast.serving.champions import Champion, Champions
 from cyclecast.serving.gate import Gate, Metrics
-from cyclecast.serving.schemas import Answer, Description, Health, Issued, Problem, Row, Rows
+from cyclecast.serving.schemas import Answer, Description, Health, Issued, Problem, Rows
 
 POLL_SECONDS = 1.0
 CACHE_BYTES, CACHE_ENTRY_BYTES = 128 * 2**20, 500  # an entry's key and links cost this much more
@@ -186,6 +187,6 @@ def _problems(*codes: int) -> dict[int | str, dict[str, Any]]:
 
 
 def _rows_schema() -> dict[str, Any]:
-    schema = Rows.model_json_schema()
-    schema["properties"]["rows"]["items"] = schema.pop("$defs")[Row.__name__]
-    return schema
+    _, parts = msgspec.json.schema_components([Rows])
+    parts["Rows"]["properties"]["rows"]["items"] = parts["Row"]
+    return parts["Rows"]

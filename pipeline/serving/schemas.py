@@ -1,33 +1,31 @@
 """What the server takes and returns. The OpenAPI page is made from these."""
 
-from typing import Annotated, NotRequired
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, with_config
-from typing_extensions import TypedDict
+from msgspec import Meta, Struct
+from pydantic import BaseModel, Field
 
-Text = Annotated[str, Field(min_length=1, max_length=256)]
+Text = Annotated[str, Meta(min_length=1, max_length=256)]
 
 
-@with_config(ConfigDict(strict=True, allow_inf_nan=False))
-class Row(TypedDict):
+# Requests are msgspec's, which reads rows five times as fast as pydantic.
+class Row(Struct, gc=False):
     """One row of the `clean` table. Other keys are ignored, and a null value is a gap."""
 
     series_id: Text
-    ts: Annotated[Text, Field(description="ISO 8601", examples=["2024-06-28"])]
+    ts: Annotated[Text, Meta(description="ISO 8601", examples=["2024-06-28"])]
     value: float | None
-    open: NotRequired[float | None]
-    high: NotRequired[float | None]
-    low: NotRequired[float | None]
-    volume: NotRequired[float | None]
-    amount: NotRequired[float | None]
+    open: float | None = None
+    high: float | None = None
+    low: float | None = None
+    volume: float | None = None
+    amount: float | None = None
 
 
-class Rows(BaseModel):
+class Rows(Struct, forbid_unknown_fields=True):
     """The history to forecast from. `GET /datasets` says how much a model needs."""
 
-    model_config = ConfigDict(extra="forbid")
-
-    rows: list[Row] = Field(min_length=1, fail_fast=True)
+    rows: Annotated[list[Row], Meta(min_length=1)]
 
 
 class Step(BaseModel):

@@ -104,10 +104,10 @@ def test_requests_in_one_batch_do_not_affect_each_other(first_run, rows):
     [
         (lambda rows: rows.groupby("series_id").tail(30), "needs at least"),
         (lambda rows: rows.drop(columns="high"), "needs the columns"),
-        (lambda rows: rows.drop(columns="ts"), "rows.0.ts: Field required"),
+        (lambda rows: rows.drop(columns="ts"), "missing required field `ts` - at `$.rows[0]`"),
         (lambda rows: rows.assign(ts="yesterday"), "ISO 8601"),
         (lambda rows: rows.assign(value=-rows.value), "positive"),
-        (lambda rows: rows.assign(value="12.5"), "valid number"),
+        (lambda rows: rows.assign(value="12.5"), "Expected `float | null`"),
         (lambda rows: pd.concat([rows, rows[:1]]), "repeat"),
         (lambda rows: rows.assign(ts=rows.ts - pd.Timedelta(hours=8)), "without a time of day"),
         (lambda rows: rows[rows.ts.dt.day_of_week == 4], "1 days 00:00:00 apart"),
