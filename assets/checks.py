@@ -15,7 +15,7 @@ def unique_keys(dataset: OpenDataset) -> dg.AssetCheckResult:
     """No series has two rows at one time."""
     from cyclecast.assets.cleaning.checks import repeated_keys
 
-    count = repeated_keys(dataset.database, dataset.name)
+    count = repeated_keys(dataset)
     return _result(f"{count:,} pairs of series and time are repeated." if count else "", ERROR)
 
 
@@ -23,7 +23,7 @@ def positive_prices(dataset: OpenDataset) -> dg.AssetCheckResult:
     """Every price is above zero."""
     from cyclecast.assets.cleaning.checks import non_positive_prices
 
-    count = non_positive_prices(dataset.database, dataset.name)
+    count = non_positive_prices(dataset)
     return _result(f"{count:,} prices are zero or negative." if count else "", ERROR)
 
 

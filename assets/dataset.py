@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -125,6 +126,23 @@ class Dataset:
         if panel:
             self.panel, self.today = panel, panel.times[-1]
 
+    @contextmanager
+    def recent_rows(self, last: datetime, rows: int) -> Iterator[None]:
+        """Meanwhile the panel has only the times after `last`, and `rows` of each stock before.
+
+        Rows that are in memory already are used as they are.
+        """
+        if "panel" in self.__dict__ or self.profile.kind != "prices":
+            yield
+            return
+        start = cleaned.history_start(self.database, self.name, self.profile, last, rows)
+        self.use_rows(cleaned.load_panel(self.database, self.name, start))
+        try:
+            yield
+        finally:
+            if start != cleaned.EVER:
+                self.use_rows(None)
+
     def inputs(self, design: "Design") -> "Inputs":
         """The rows as tensors. Models of one design share them."""
         from cyclecast.models.inputs import Inputs, pick_device
@@ -142,6 +160,16 @@ class Dataset:
     def set_state(self, key: str, value: Any) -> None:
         with self.database.write() as connection:
             journal.set_state(connection, self.name, key, value)
+
+    def done_through(self, stage: str, *settings: Any) -> datetime:
+        """The last time that a stage has dealt with, if cleaning has only added rows since."""
+        mark = self.state(stage) or {}
+        holds = mark.get("of") == digest(self.profile.rewritten, *settings)
+        return datetime.fromisoformat(mark["last"]) if holds else cleaned.EVER
+
+    def mark_done(self, connection: Connection, stage: str, *settings: Any) -> None:
+        mark = {"of": digest(self.profile.rewritten, *settings), "last": str(self.profile.last)}
+        journal.set_state(connection, self.name, stage, mark)
 
     @contextmanager
     def recording(self, *events: journal.Event) -> Iterator[Connection]:

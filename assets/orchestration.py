@@ -46,12 +46,16 @@ def dataset_resource(project: Project) -> dg.ResourceDefinition:
     return dataset
 
 
-def described(dataset: Dataset, table: str, **more: Any) -> dict[str, Any]:
+def described(
+    dataset: Dataset, table: str, preview: pd.DataFrame | None = None, /, **more: Any
+) -> dict[str, Any]:
     """A table's row count and some of its rows, with whatever else the asset has to say."""
+    if preview is None:
+        preview = tables.preview(dataset.database, dataset.name, table)
     return {
         "dagster/partition_row_count": tables.count_rows(dataset.database, dataset.name, table),
         **more,
-        "preview": as_table(tables.preview(dataset.database, dataset.name, table)),
+        "preview": as_table(preview),
     }
 
 

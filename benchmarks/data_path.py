@@ -6,6 +6,8 @@ Each job is a process of its own, on the same cores, timed from start to exit.
 """
 
 import argparse
+import os
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +25,8 @@ CONFIG = '[datasets.market]\npaths = ["bars"]\nmodels = ["ridge"]\nfolds = 0\n'
 STOCKS_AT_ONCE = 250
 # A night as far as its forecasts. The refits that follow are not timed.
 TO_FORECASTS = """
+from cyclecast.startup import spare_the_collector
+spare_the_collector()
 from cyclecast import jobs, launch
 from cyclecast.assets.project import Project
 assets = [asset.key for asset in (*jobs.DATA, jobs.forecasts)]
@@ -76,13 +80,19 @@ def race(folder: Path, stocks: int, sessions: int) -> None:
     plain = timed("The plain script", folder, script, "bars", "plain.duckdb")
     build = timed("Files to features", folder, *run, "--to", "features")
     difference = largest_difference(folder)
-    timed("Training and backtest of naive and ridge", folder, *run, "--to", "champion")
-    forecast = timed("The first forecast", folder, "-c", TO_FORECASTS)
+    train = timed("Training and backtest of naive and ridge", folder, *run, "--to", "champion")
+    # The same champion, with none of the rows.
+    aside = folder / "rebuilt"
+    shutil.copytree(folder / ".cyclecast", aside, ignore=shutil.ignore_patterns("*.duckdb"))
+    os.environ["CYCLECAST_HOME"] = str(aside)
+    rebuild = timed("Files to forecasts, with that champion", folder, "-c", TO_FORECASTS)
+    shutil.rmtree(os.environ.pop("CYCLECAST_HOME"))
+    timed("The first forecast", folder, "-c", TO_FORECASTS)
     for day in ("day0.csv", "day1.csv"):  # the second also has earlier forecasts to score
         (folder / day).rename(folder / "bars" / day)
         new_day = timed("One new day, file to forecasts", folder, "-c", TO_FORECASTS)
     print(f"\nFiles to features: {plain / build:.1f}×; the tables differ by {difference:.0e}")
-    print(f"One new day: {(build + forecast) / new_day:.1f}×")
+    print(f"One new day: {rebuild / new_day:.1f}×; {(build + train) / new_day:.1f}× with training")
 
 
 def main() -> None:

@@ -26,6 +26,7 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 def timed(work: str, folder: Path, *arguments: str | Path) -> float:
     """Run Python in a folder, and print a row of its seconds, CPU seconds and peak GB."""
+    os.sync()  # the last job's writes must not be charged to this one
     started = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, *arguments], cwd=folder, stdout=subprocess.DEVNULL

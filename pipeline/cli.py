@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from cyclecast.startup import spare_the_collector
+
 app = typer.Typer(
     help="From raw price and load series to nightly forecasts that never see the future.",
     no_args_is_help=True,
@@ -303,6 +305,7 @@ def _settings(pairs: list[str] | None) -> dict[str, str]:
 
 
 def main() -> None:
+    spare_the_collector()
     try:
         app()
     except Exception as error:

@@ -6,6 +6,7 @@ from cyclecast.assets.project import Project
 from cyclecast.jobs import pipeline_definitions
 from cyclecast.schedules import nightly_schedules
 from cyclecast.sensors import drift_sensor, failure_sensor
+from cyclecast.startup import spare_the_collector
 
 
 def build_definitions(project: Project) -> dg.Definitions:
@@ -18,4 +19,5 @@ def build_definitions(project: Project) -> dg.Definitions:
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    spare_the_collector()
     return build_definitions(Project.at())

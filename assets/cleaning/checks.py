@@ -1,15 +1,20 @@
 """The counts behind the asset checks on clean rows."""
 
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage import cleaned
-from cyclecast.assets.storage.database import Database
 
 
-def repeated_keys(database: Database, name: str) -> int:
-    """How many pairs of series and time have more than one clean row."""
-    return cleaned.count_repeated_keys(database, name)
+def repeated_keys(dataset: Dataset) -> int:
+    """How many pairs of series and time have more than one clean row. Rows pass only once."""
+    after = dataset.done_through("unique_keys")
+    count = cleaned.count_repeated_keys(dataset.database, dataset.name, after)
+    if not count and after < dataset.profile.last:
+        with dataset.database.write() as connection:
+            dataset.mark_done(connection, "unique_keys")
+    return count
 
 
-def non_positive_prices(database: Database, name: str) -> int:
+def non_positive_prices(dataset: Dataset) -> int:
     """How many adjusted prices are not positive and finite. A regular series may be anything."""
-    profile = cleaned.load_profile(database, name)
-    return cleaned.count_non_positive(database, name) if profile and profile.kind == "prices" else 0
+    prices = dataset.profile.kind == "prices"
+    return cleaned.count_non_positive(dataset.database, dataset.name) if prices else 0

@@ -1,7 +1,7 @@
 """Cleans a dataset of prices, a group of stocks at a time, and says what it found."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,13 @@ from cyclecast.assets.cleaning.prices import (
     UNADJUSTED,
     UNKNOWN,
     Context,
-    Stocks,
     clean_stocks,
 )
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.timing import infer_timing
 from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.overlap import one_ahead
 from cyclecast.assets.storage.cleaning import Cleaning
 from cyclecast.models.calendars import exchange
 from cyclecast.models.errors import UserError
@@ -52,7 +52,7 @@ def clean_market(store: Cleaning, settings: SourceSettings) -> Profile:
     context = context_of(store, settings, timing.timeline, seen)
     summaries, moves, unstepped = [], [], 0
     groups = (on_grid(rows, timing, store) for rows in store.groups(prices=True))
-    for stocks in _cleaned(groups, context):
+    for stocks in one_ahead(partial(clean_stocks, context=context), groups):
         write_rows(store, stocks.rows)
         store.write("suspensions", stocks.suspensions)
         store.write("disagreements", stocks.disagreements)
@@ -69,16 +69,6 @@ def clean_market(store: Cleaning, settings: SourceSettings) -> Profile:
     profile = finish(store, series, "prices", timing, timing_warnings=timing.warnings, **facts)
     store.write("jumps", jumps_of(pd.concat(moves, ignore_index=True), names))
     return described(store, profile, context)
-
-
-def _cleaned(groups: Iterator[pd.DataFrame], context: Context) -> Iterator[Stocks]:
-    """Each group is cleaned in another thread, while this one writes and reads its neighbours."""
-    with ThreadPoolExecutor(1) as thread:
-        under_way = thread.submit(clean_stocks, next(groups), context)
-        for rows in groups:
-            done, under_way = under_way, thread.submit(clean_stocks, rows, context)
-            yield done.result()
-        yield under_way.result()
 
 
 def write_rows(store: Cleaning, rows: pd.DataFrame) -> None:
@@ -147,8 +137,9 @@ def status_of(series: pd.DataFrame, last_row: pd.Series) -> np.ndarray:
 
 def jumps_of(moves: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     returns, stock, position = (moves[name].to_numpy() for name in ("returns", "stock", "position"))
-    jumps = find_jumps(returns, stock, position, names).join(moves[["stock", "ts"]], on="at")
-    return jumps.drop(columns="at")
+    jumps = find_jumps(returns, stock, position, names)
+    at = jumps.pop("at").to_numpy()
+    return jumps.assign(stock=stock[at], ts=moves["ts"].to_numpy()[at])
 
 
 def _adjustment_warnings(series: pd.DataFrame, unstepped: int) -> Iterator[str]:

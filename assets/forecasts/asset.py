@@ -1,9 +1,9 @@
 """The `forecasts` asset."""
 
 import dagster as dg
-import pandas as pd
 
-from cyclecast.assets.orchestration import OpenDataset, as_image, as_table, described
+from cyclecast.assets.orchestration import OpenDataset, as_image, described
+from cyclecast.assets.storage.tables import series_rows
 
 
 @dg.asset(deps=["champion", "features"], kinds={"duckdb"})
@@ -14,16 +14,18 @@ def forecasts(dataset: OpenDataset) -> dg.MaterializeResult:
     from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
 
     added = issue_forecasts(dataset)
-    latest, panel = latest_forecast(dataset), dataset.panel
-    shown = latest[latest["series_id"] == latest["series_id"].iloc[0]]
-    column = panel.series.index(shown["series_id"].iloc[0])
-    history = pd.Series(panel.values[:, column], panel.times)[: shown["origin"].iloc[0]].dropna()
+    latest = latest_forecast(dataset)
+    name, origin = latest[["series_id", "origin"]].iloc[0]
+    shown = latest[latest["series_id"] == name]
+    rows = series_rows(dataset.database, dataset.name, "clean", name)
+    history = rows.set_index("ts")["value"][:origin]
     metadata = described(
         dataset,
         "forecasts",
+        latest.head(10),
         rows_added=added,
-        origin=str(latest["origin"].iloc[0]),
+        origin=str(origin),
         stale_series=len(stale_series(dataset)),
         plot=as_image(plots.fan(history[-max(40, 4 * len(shown)) :], shown)),
     )
-    return dg.MaterializeResult(metadata=metadata | {"preview": as_table(latest.head(10))})
+    return dg.MaterializeResult(metadata=metadata)

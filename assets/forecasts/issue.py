@@ -1,5 +1,6 @@
 """Issues the forecasts that the ledger lacks, live and in the shadow."""
 
+from contextlib import suppress
 from itertools import compress
 
 import numpy as np
@@ -18,6 +19,7 @@ from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.forecasts import Forecasts
 from cyclecast.models.intervals import Calibration
 from cyclecast.models.scores import by_origin, origin_losses
+from cyclecast.models.transforms.trend import settled_rows
 from cyclecast.models.walk_forward import catch_up
 
 SAME_FORECAST = 1e-5  # relative; thread counts move the last digits
@@ -37,16 +39,19 @@ def issue_forecasts(dataset: Dataset) -> int:
         rows = rows.assign(model=version.model, version=version.number, role=role)
         if standing is None or rows.empty:
             return rows
-        return _not_yet_issued(rows, standing, reissue=since == dataset.panel.times[-1])
+        return _not_yet_issued(rows, standing, reissue=since == dataset.today)
 
-    parts = [new_rows(champion, "live")]
-    for role, version in shadows(dataset):
-        try:
-            parts.append(new_rows(version, role))
-        except (TrainingError, UserError) as error:  # a shadow must not cost the live forecast
-            dataset.say(f"No shadow forecast from {version}: {error}")
+    others = shadows(dataset)
+    versions = [champion, *(version for _, version in others)]
+    with dataset.recent_rows(*_history_needed(dataset, versions, since or dataset.today)):
+        parts = [new_rows(champion, "live")]
+        for role, version in others:
+            try:
+                parts.append(new_rows(version, role))
+            except (TrainingError, UserError) as error:  # it must not cost the live forecast
+                dataset.say(f"No shadow forecast from {version}: {error}")
     rows = pd.concat(parts)
-    rows = rows.assign(issued_at=journal.utc_now(), is_price=dataset.panel.kind == "prices")
+    rows = rows.assign(issued_at=journal.utc_now(), is_price=dataset.profile.kind == "prices")
     stamp = dataset.rows_stamp()
     with dataset.database.write() as connection:
         if len(rows):
@@ -60,13 +65,32 @@ def issue_forecasts(dataset: Dataset) -> int:
 
 
 def _check_still_fits(dataset: Dataset, champion: Version) -> None:
-    card, panel = dataset.registry.load(champion).card, dataset.panel
+    card = dataset.registry.load(champion).card
     if card.trained_through and card.trained_through > dataset.today:
         ask_for_full_run(dataset, f"The rows now end before the last that {champion} has seen.")
-    elif panel.kind == "series":  # a new stock needs no such thing
+    elif dataset.profile.kind == "series":  # a new stock needs no such thing
+        panel = dataset.panel
         long_enough = np.isfinite(panel.values).sum(axis=0) >= card.design.history
         if new := sorted(set(compress(panel.series, long_enough)) - set(card.design.series.names)):
             ask_for_full_run(dataset, f"The champion does not forecast {', '.join(new[:5])}.")
+
+
+def _history_needed(
+    dataset: Dataset, versions: list[Version], since: pd.Timestamp
+) -> tuple[pd.Timestamp, int]:
+    """A time before every origin that `_forecast` uses, and a stock's rows needed up to it."""
+    horizon, rows = 1, 0
+    for version in versions:
+        with suppress(UserError):  # one that cannot be loaded is reported when its turn comes
+            forecaster = dataset.registry.load(version)
+            design = forecaster.design
+            since = min(since, latest_calibration(dataset, version.run_id, forecaster).through)
+            horizon = max(horizon, design.horizon)
+            warmup = max(design.warmup, settled_rows(design.hp_lambda))
+            rows = max(rows, design.lookback + warmup)
+    first = pd.Timestamp(dataset.profile.first)
+    earlier = dataset.profile.timeline.grid(first, max(since, first))[: -horizon - 1]
+    return (earlier[-1] if len(earlier) else first), rows
 
 
 def _forecast(

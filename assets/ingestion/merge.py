@@ -41,7 +41,7 @@ class Merger:
             return
         while len(rows):
             later = np.zeros(len(rows), bool)
-            if rows["file"].iloc[0] != rows["file"].iloc[-1]:
+            if rows["file"].iloc[0] != rows["file"].iloc[-1] and _series_recur(rows):
                 later = rows["file"].isin(rows["file"][rows.duplicated(KEY)].unique()).to_numpy()
             self._merge_distinct(rows[~later].reset_index(drop=True) if later.any() else rows, kind)
             rows = rows[later].reset_index(drop=True)
@@ -135,3 +135,10 @@ class Merger:
                     reason[new.index] = "anchor moved"
                     self.spliced.add(str(series_id))
         return rows.join(scales).assign(reason=reason)
+
+
+def _series_recur(rows: pd.DataFrame) -> bool:
+    """False for files of one series each, all different. It is far quicker than comparing keys."""
+    files, series = rows["file"].array, rows["series_id"].array
+    begins = np.append(True, (files[1:] != files[:-1]) | (series[1:] != series[:-1]))
+    return not pd.Index(series[begins]).is_unique

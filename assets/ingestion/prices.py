@@ -60,7 +60,8 @@ def read_bars(table: Table) -> Reading:
         "no closing price": blank & (cells.get("trading", 1) != 0),
         "negative price": close < 0,
     }
-    refuse_subtracted(rows, table.settings)
+    if faults["negative price"].any():
+        refuse_subtracted(rows, table.settings)
     rows = rows[~remark] if remark.any() else rows
     for reason, bad in faults.items():
         rows = table.reject(rows, bad[rows.index], reason)

@@ -25,6 +25,7 @@ from cyclecast.models.errors import UserError
 
 KEY = ["series_id", "ts", "basis"]
 QUOTED_ROWS = 1000  # set aside with their text, for each file and reason
+TEXT = pd.StringDtype("pyarrow", np.nan)
 REPEATED = "repeats another row"
 CONFLICTING = "same time as another row, with other values"
 
@@ -261,7 +262,7 @@ class Table:
 
 
 def texts(distinct: list[str], rows: np.ndarray) -> pd.api.extensions.ExtensionArray:
-    return pd.array(pa.array(distinct, pa.large_string()).take(rows), dtype="str")
+    return pd.arrays.ArrowStringArray(pa.array(distinct, pa.large_string()).take(rows), dtype=TEXT)
 
 
 def _label(text: str) -> str:

@@ -1,6 +1,7 @@
 """Reads a cleaned dataset."""
 
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from cyclecast.models.errors import UserError
 from cyclecast.models.panel import Panel, spread_known
 
 INGESTED = ["files", "loads", "raw", "revisions", "quarantine", "factors", "actions", "membership"]
+EVER = datetime(1, 1, 1)
 
 
 def load_profile(database: Database, name: str) -> Profile | None:
@@ -20,7 +22,7 @@ def load_profile(database: Database, name: str) -> Profile | None:
         return _profile(connection, name)
 
 
-def load_panel(database: Database, name: str) -> Panel:
+def load_panel(database: Database, name: str, start: datetime = EVER, bars: bool = True) -> Panel:
     with database.read() as connection:
         profile = _profile(connection, name)
         if profile is None:
@@ -28,7 +30,7 @@ def load_panel(database: Database, name: str) -> Panel:
         series = _frame(
             connection, "SELECT series_id FROM series WHERE dataset = $1 ORDER BY 1", name
         )
-        names = COLUMNS if profile.kind == "prices" else ()
+        names = COLUMNS if bars and profile.kind == "prices" else ()
         extra = "".join(f", coalesce({column}, 'NaN') AS {column}" for column in names)
         cells = connection.execute(
             f"""SELECT column_number, ts, value {extra}
@@ -36,8 +38,8 @@ def load_panel(database: Database, name: str) -> Panel:
                 SELECT series_id,
                     (row_number() OVER (ORDER BY series_id) - 1)::INTEGER AS column_number
                 FROM series WHERE dataset = $1
-            ) USING (series_id) WHERE dataset = $1""",
-            [name],
+            ) USING (series_id) WHERE dataset = $1 AND ts >= $2""",
+            [name, start],
         ).fetchnumpy()
         covariates = _frame(connection, "FROM covariates WHERE dataset = $1", name)
         membership = _frame(connection, "FROM membership WHERE dataset = $1", name)
@@ -57,6 +59,23 @@ def load_panel(database: Database, name: str) -> Panel:
     )
 
 
+def history_start(
+    database: Database, name: str, profile: Profile, last: datetime, rows: int
+) -> datetime:
+    """From when each series that goes on after `last` has `rows` rows up to it, or all its own."""
+    grid = profile.timeline.grid(pd.Timestamp(profile.first), pd.Timestamp(last))
+    usual = rows + rows // 8  # enough for all but the stocks that were long suspended
+    if len(grid) <= usual:
+        return EVER
+    sql = f"""SELECT least($3, min(start)) AS start FROM (
+        SELECT max(ts, {rows:d})[-1] AS start FROM observations
+        WHERE dataset = $1 AND ts <= $2 AND series_id IN (
+            SELECT series_id FROM observations WHERE dataset = $1 AND ts >= $3
+            GROUP BY series_id HAVING max(ts) > $2 AND count_if(ts <= $2) < {rows:d}
+        ) GROUP BY series_id)"""
+    return database.query(sql, name, last, grid[-usual])["start"][0]
+
+
 def forget(database: Database, name: str) -> None:
     """Delete all that ingestion and cleaning have stored for a dataset."""
     with database.write() as connection:
@@ -64,10 +83,11 @@ def forget(database: Database, name: str) -> None:
             connection.execute(f"DELETE FROM {table} WHERE dataset = ?", [name])
 
 
-def count_repeated_keys(database: Database, name: str) -> int:
+def count_repeated_keys(database: Database, name: str, after: datetime = EVER) -> int:
     query = """SELECT count(*) FROM (
-        SELECT 1 FROM observations WHERE dataset = ? GROUP BY series_id, ts HAVING count(*) > 1)"""
-    return int(database.query(query, name).iloc[0, 0])
+        SELECT 1 FROM observations WHERE dataset = ? AND ts > ?
+        GROUP BY series_id, ts HAVING count(*) > 1)"""
+    return int(database.query(query, name, after).iloc[0, 0])
 
 
 def count_non_positive(database: Database, name: str) -> int:

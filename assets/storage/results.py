@@ -117,6 +117,14 @@ def data_extent(database: Database, dataset: str) -> pd.DataFrame:
     )
 
 
+def recent_z(database: Database, dataset: str, series: list[str], rows: int) -> pd.Series:
+    """For each of these series, an array of its last values of z."""
+    sql = f"""SELECT series_id, list_reverse(arg_max(z, ts, {rows:d})) AS z FROM features
+        WHERE dataset = ? AND series_id IN (SELECT unnest(?)) AND z IS NOT NULL
+        GROUP BY series_id ORDER BY series_id"""
+    return database.query(sql, dataset, series).set_index("series_id")["z"]
+
+
 def rows_stamp(database: Database, dataset: str) -> str:
     """The last load, and the load and settings that were last cleaned."""
     sql = """SELECT concat_ws(' ', (SELECT coalesce(max(load_id), 0) FROM loads WHERE dataset = $1),

@@ -43,6 +43,11 @@ def warmup_rows(hp_lambda: float) -> int:
     return math.ceil(DAILY_WARMUP * (hp_lambda / DAILY_LAMBDA) ** 0.25)
 
 
+def settled_rows(hp_lambda: float) -> int:
+    """After which the filter's start shows only in the twelfth digit."""
+    return 3 * warmup_rows(hp_lambda)
+
+
 @lru_cache(maxsize=4)
 def _gains(hp_lambda: float, rows: int) -> list[tuple[float, float]]:
     """Kalman gains from the third row on. They do not depend on the data, so series share them."""

@@ -10,6 +10,7 @@ from cyclecast.assets.features.stored import store_features
 from cyclecast.assets.ingestion import pool
 from cyclecast.assets.project import Project
 from cyclecast.assets.refresh import load_and_clean
+from cyclecast.assets.storage.cleaned import history_start
 from cyclecast.assets.storage.tables import read_table
 from cyclecast.models.simulate import Market
 
@@ -72,6 +73,17 @@ def test_added_days_give_the_tables_of_a_full_cleaning(tmp_path, seed, layout):
     grown = day_by_day(tmp_path, in_parts(layout(bars), -30, -12, -11, -1))
     assert grown.profile.rewritten.startswith("1:"), "only the first load was cleaned in full"
     assert len(read_table(grown.database, "cn", "jumps"))
+
+
+def test_a_stock_back_from_a_long_suspension_keeps_its_trend(tmp_path):
+    bars = replace(MARKET, turnover=0).bars().drop(columns="true_value")
+    days = bars.date.unique()
+    bars.loc[(bars.code == "600001.SH") & bars.date.between(days[-60], days[-3]), "tradestatus"] = 0
+    grown = day_by_day(tmp_path, in_parts(bars, -2))
+    start = history_start(grown.database, "cn", grown.profile, pd.Timestamp(days[-3]), 100)
+    rows = read_table(grown.database, "cn", "clean")
+    counts = rows["ts"].between(start, pd.Timestamp(days[-3])).groupby(rows["series_id"]).sum()
+    assert counts["600001.SH"] == counts.min() == 100
 
 
 @pytest.mark.parametrize("fault", ["a late row", "a correction", "a missing day"])

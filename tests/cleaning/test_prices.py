@@ -7,6 +7,8 @@ from ingestion.helpers import DAYS, bars, load, save, table, walk
 
 from cyclecast.assets.cleaning import checks
 from cyclecast.assets.cleaning.jumps import find_jumps
+from cyclecast.assets.config import DatasetSettings
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage import cleaning
 from cyclecast.assets.storage.cleaned import load_panel
 from cyclecast.models.errors import UserError
@@ -243,12 +245,15 @@ def test_an_unadjusted_split_is_stored_as_a_jump_and_bad_rows_fail_the_checks(pr
         [DAYS[30], "like an unadjusted 2-for-1 split"]
     ]
     counts = [checks.repeated_keys, checks.non_positive_prices]
-    assert [count(project.database, "d") for count in counts] == [0, 0]
+    dataset = Dataset(project, "d", DatasetSettings(paths=["prices.csv"]))
+    repeat = "INSERT INTO observations SELECT * REPLACE (0 AS raw_value) FROM observations LIMIT 1"
     with project.database.write() as connection:
-        connection.execute(
-            "INSERT INTO observations SELECT * REPLACE (0 AS raw_value) FROM observations LIMIT 1"
-        )
-    assert [count(project.database, "d") for count in counts] == [1, 1]
+        connection.execute(repeat)
+    for _ in range(2):  # rows that failed are looked at again
+        assert [count(dataset) for count in counts] == [1, 1]
+    with project.database.write() as connection:
+        connection.execute("DELETE FROM observations WHERE raw_value = 0")
+    assert [count(dataset) for count in counts] == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ import dagster as dg
 import numpy as np
 import pandas as pd
 import pytest
-from markets import KNOWN, MARKET
+from markets import KNOWN, MARKET, Desk
 from panels import as_rows, load_panel
 
 from cyclecast import api
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.issue import issue_forecasts
-from cyclecast.assets.storage import ledger
+from cyclecast.assets.storage import cleaned, ledger
 from cyclecast.definitions import build_definitions
 from cyclecast.models.simulate import Break
 from cyclecast.models.walk_forward import catch_up
@@ -55,6 +55,35 @@ def test_the_schedule_is_on_in_the_markets_zone_and_skips_without_new_data(desk)
     assert tick(desk).run_requests
     desk.call("night")
     assert not tick(desk).run_requests
+
+
+def test_forecasts_from_the_recent_rows_equal_those_from_all(tmp_path, monkeypatch):
+    market = replace(MARKET, suspension_rate=1 / 100)
+    desk = Desk(tmp_path / "recent", market=market)
+    desk.folder.mkdir()
+    brief = {"model.dlinear.steps": 20, "model.dlinear.factors": False}  # so that it reads z
+    desk.start(models="dlinear", hp_lambda=400, folds=0, **brief).call("run", to="forecasts")
+    desk.drop(1)
+    desk.call("night")  # which makes the challengers
+    desk.drop(5)
+    desk.set()
+    whole = desk.copy_to(tmp_path / "whole").dataset
+    assert len(whole.panel.times) == KNOWN + 6
+    issue_forecasts(whole)
+
+    lengths, load = [], cleaned.load_panel
+
+    def counted(*arguments):
+        lengths.append(len((panel := load(*arguments)).times))
+        return panel
+
+    monkeypatch.setattr(cleaned, "load_panel", counted)
+    issue_forecasts(desk.dataset)
+    assert max(lengths) < 0.8 * KNOWN
+    sql = "SELECT * EXCLUDE (issued_at) FROM ledger ORDER BY ALL"
+    recent, expected = (each.database.query(sql) for each in (desk.dataset, whole))
+    assert recent.origin.nunique() == 7 and "dlinear" in set(recent.model)
+    pd.testing.assert_frame_equal(recent, expected, rtol=1e-7)
 
 
 def test_a_data_folder_that_has_vanished_is_a_failure_and_not_a_quiet_night(desk):

@@ -97,6 +97,9 @@ CREATE TABLE ledger (
 
 -- A price's outcome is its adjusted return applied to `last`, so a dividend is no error.
 CREATE VIEW outcomes AS
+WITH since_first_issue AS NOT MATERIALIZED (
+    FROM observations WHERE ts >= (SELECT min(origin) FROM ledger)
+)
 SELECT
     l.dataset, l.model, l.series_id, l.origin, l.step, l.ts, l."last", l.forecast,
     CASE WHEN l.is_price
@@ -105,8 +108,8 @@ SELECT
     END AS actual,
     l.q05, l.q25, l.q50, l.q75, l.q95, l.p_rise, l.version, l.issued_at, l.role
 FROM ledger l
-LEFT JOIN observations later USING (dataset, series_id, ts)
-LEFT JOIN observations first
+LEFT JOIN since_first_issue later USING (dataset, series_id, ts)
+LEFT JOIN since_first_issue first
     ON (first.dataset = l.dataset AND first.series_id = l.series_id AND first.ts = l.origin);
 
 CREATE VIEW forecasts AS SELECT * EXCLUDE (role) FROM outcomes WHERE role = 'live';

@@ -1,0 +1,18 @@
+"""Lets NumPy work on one part of a large job while DuckDB reads and writes the others."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+
+def one_ahead(work: Callable[[Part], Result], parts: Iterator[Part]) -> Iterator[Result]:
+    """Like `map` on at least one part. Only `work` runs in another thread."""
+    with ThreadPoolExecutor(1) as thread:
+        under_way = thread.submit(work, next(parts))
+        for part in parts:
+            done, under_way = under_way, thread.submit(work, part)
+            yield done.result()
+        yield under_way.result()
