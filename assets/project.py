@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 class Project:
     root: Path  # holds cyclecast.toml; relative data paths start here
     home: Path  # holds all state
+    store: Path | None = None  # holds the tables instead, for a trial of other settings
 
     @classmethod
     def at(cls, root: Path | str = ".") -> Self:
@@ -28,4 +29,4 @@ class Project:
     def database(self) -> "Database":
         from cyclecast.assets.storage.database import Database
 
-        return Database(self.home)
+        return Database(self.store or self.home)

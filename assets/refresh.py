@@ -1,11 +1,15 @@
 """Loads and cleans rows outside Dagster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cyclecast.assets.cleaning.clean import clean
 from cyclecast.assets.cleaning.profile import Profile
+from cyclecast.assets.config import load_settings
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
@@ -23,6 +27,19 @@ def load_and_clean(
     for note in ingest(project, name, settings, strict).notes:
         say(note)
     return clean(project, name, settings)
+
+
+@contextmanager
+def refreshed(project: Project, name: str, overrides: Iterable[str]) -> Iterator[Dataset]:
+    """The dataset, loaded and cleaned. Overrides that change its rows do so in a copy."""
+    settings = load_settings(project, name, overrides)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        if settings.digest() != load_settings(project, name).digest():
+            live, project = project.database, replace(project, store=Path(folder))
+            live.copy_to(project.database.path)
+        with Dataset(project, name, settings).locked() as dataset:
+            load_and_clean(project, name, settings)
+        yield dataset
 
 
 def read_panel(path: Path | str, settings: SourceSettings | None = None) -> Panel:

@@ -5,6 +5,7 @@ dots reach into tables, as in `{"model.semixer.width": 32}`. Mistakes raise `Use
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -228,8 +229,9 @@ def audit(name: str, *, settings: Settings = None, folder: Folder = ".") -> pd.D
     """The leak checks, on this dataset's rows and settings: `check, model, passed, detail`."""
     from cyclecast.models.audit import run_audit
 
-    dataset = _refreshed(name, settings, folder)
-    return pd.DataFrame(run_audit(dataset.panel, dataset.settings.recipe, dataset.model_references))
+    with _refreshed(name, settings, folder) as dataset:
+        recipe = dataset.settings.recipe
+        return pd.DataFrame(run_audit(dataset.panel, recipe, dataset.model_references))
 
 
 def replay(
@@ -244,8 +246,8 @@ def replay(
     """The nightly loop over past dates, in a scratch store. Returns its events and its scores."""
     from cyclecast.replay import run_replay
 
-    dataset = _refreshed(name, settings, folder)
-    return run_replay(dataset, pd.Timestamp(start), pd.Timestamp(end), retrain_every)
+    with _refreshed(name, settings, folder) as dataset:
+        return run_replay(dataset, pd.Timestamp(start), pd.Timestamp(end), retrain_every)
 
 
 def tune(
@@ -264,12 +266,12 @@ def tune(
     """
     from cyclecast.tune import run_tuning
 
-    with _refreshed(name, settings, folder).locked() as dataset:
+    with _refreshed(name, settings, folder) as dataset, dataset.locked():
         return run_tuning(dataset, model, trials, seconds, write)
 
 
-def _open(name: str, folder: Folder, settings: Settings = None) -> Dataset:
-    return Dataset.open(Project.at(folder), name, config.as_overrides(settings))
+def _open(name: str, folder: Folder) -> Dataset:
+    return Dataset.open(Project.at(folder), name)
 
 
 def _version(dataset: Dataset, number: int | None) -> Version:
@@ -278,13 +280,10 @@ def _version(dataset: Dataset, number: int | None) -> Version:
     return dataset.registry.version(number)
 
 
-def _refreshed(name: str, settings: Settings, folder: Folder) -> Dataset:
-    """The dataset, with its files loaded and cleaned."""
-    from cyclecast.assets.refresh import load_and_clean
+def _refreshed(name: str, settings: Settings, folder: Folder) -> AbstractContextManager[Dataset]:
+    from cyclecast.assets.refresh import refreshed
 
-    with _open(name, folder, settings).locked() as dataset:
-        load_and_clean(dataset.project, name, dataset.settings)
-    return dataset
+    return refreshed(Project.at(folder), name, config.as_overrides(settings))
 
 
 def _reissue(dataset: Dataset) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """The nightly loop over past dates. It calls what the night and the sensor call, in their order."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from cyclecast.assets.forecasts.origins import nightly_origins
 from cyclecast.assets.project import Project
 from cyclecast.assets.promotion.succession import current_champion
 from cyclecast.assets.storage import journal, ledger, results
-from cyclecast.assets.storage.database import ScratchDatabase, replace
+from cyclecast.assets.storage.database import Database, ScratchDatabase, replace
 from cyclecast.assets.training.candidates import train_candidates
 from cyclecast.assets.training.champion import choose_champion
 from cyclecast.assets.training.night import maintain
@@ -56,8 +55,10 @@ def run_replay(
         summary = (
             scores | _live_scores(scratch) | results.upkeep_costs(scratch.database, scratch.name)
         )
-    with dataset.database.write() as connection:
+    live = Database(dataset.project.home)
+    with live.write() as connection:
         replace(connection, "replay_events", events, dataset.name)
+    live.publish_snapshot()
     return events, summary
 
 
@@ -83,8 +84,7 @@ def _scratch_copy(dataset: Dataset) -> Iterator[Dataset]:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         home = Path(folder)
         with closing(ScratchDatabase(home)) as database:
-            dataset.database.publish_snapshot()
-            shutil.copyfile(dataset.database.snapshot_path, database.path)
+            dataset.database.copy_to(database.path)
             with database.write() as connection:
                 results.clear_results(connection, dataset.name)
             scratch = Dataset(Project(dataset.project.root, home), dataset.name, settings, database)

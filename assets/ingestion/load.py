@@ -134,6 +134,7 @@ class _Loader:
         while jobs and not self.kind:
             job = jobs.popleft()
             yield job[0], pool.attempt(job, self.settings, None, alone)
+        self.load.leave_cores(pool.workers_for(len(jobs)))
         attempts = pool.attempt_all(list(jobs), self.settings, self.kind, alone)
         yield from zip((file for file, _ in jobs), attempts, strict=True)
 

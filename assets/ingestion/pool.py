@@ -16,7 +16,7 @@ from cyclecast.models.errors import UserError
 
 FEWEST_FILES = 500  # that repay starting other processes
 MOST_WORKERS = 6  # one process stores the rows, and keeps up with no more
-TASK_FILES, TASK_BYTES, TASKS_AHEAD = 64, 2**24, 8
+TASK_FILES, TASK_BYTES, TASKS_AHEAD = 16, 2**22, 32  # small results are the cheapest to send
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,20 @@ def attempt(job: Job, settings: SourceSettings, kind: str | None, alone: bool) -
         return Attempt(sha256, error=error)
 
 
+def workers_for(files: int) -> int:
+    """0 if this process reads them."""
+    from loky import cpu_count
+
+    return min(cpu_count(), MOST_WORKERS) if files >= FEWEST_FILES and cpu_count() > 1 else 0
+
+
 def attempt_all(
     jobs: Sequence[Job], settings: SourceSettings, kind: str | None, alone: bool
 ) -> Iterator[Attempt]:
-    from loky import ProcessPoolExecutor, cpu_count  # needs no `if __name__` in users' scripts
+    from loky import ProcessPoolExecutor  # needs no `if __name__` in users' scripts
 
     read = partial(attempt, settings=settings, kind=kind, alone=alone)
-    workers = min(cpu_count(), MOST_WORKERS)
-    if len(jobs) < FEWEST_FILES or workers == 1:
+    if not (workers := workers_for(len(jobs))):
         yield from map(read, jobs)
         return
     size = min(

@@ -79,14 +79,18 @@ class Database:
         """Copy the store for notebooks, which may keep the copy open for as long as they like."""
         draft = self.snapshot_path.with_suffix(".new")
         with self._turn, self._gate:
-            with self.write():  # closing folds the write-ahead log into the file
-                pass
             try:
-                shutil.copyfile(self.path, draft)
+                self.copy_to(draft)
                 with suppress(PermissionError):  # Windows cannot replace a file that is open
                     draft.replace(self.snapshot_path)
             finally:
                 draft.unlink(missing_ok=True)
+
+    def copy_to(self, path: Path) -> None:
+        with self._turn, self._gate:
+            with self.write():  # closing folds the write-ahead log into the file
+                pass
+            shutil.copyfile(self.path, path)
 
     def _create(self) -> None:
         # Built aside, because a file cut short by a crash or a full disk would never open again.

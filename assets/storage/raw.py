@@ -80,6 +80,12 @@ class Load:
         """DuckDB finds the frame `new` by its name."""
         return self.connection.execute(sql, {"dataset": self.dataset, **values})
 
+    def leave_cores(self, count: int) -> None:
+        """For other processes: DuckDB's threads waste time when they have to share."""
+        if count:
+            (threads,) = self.connection.execute("SELECT current_setting('threads')").fetchall()[0]
+            self.connection.execute(f"SET threads = {max(threads - count, 1):d}")
+
     def expect(self, spans: pd.DataFrame) -> None:
         """Mark the stored rows of each `file, series_id, first_ts, last_ts` for withdrawal.
 

@@ -247,6 +247,15 @@ def test_replay_finds_the_break_and_leaves_the_live_store_alone(desk):
     assert desk.events("drift").empty
 
 
+def test_settings_tried_in_a_replay_leave_the_live_rows_alone(desk):
+    stamp, rows = desk.dataset.rows_stamp(), desk.table("clean")
+    tried = {"end": f"{desk.times[KNOWN - 4]:%Y-%m-%d}", "drift": False}
+    _, scores = desk.call("replay", desk.times[KNOWN - 5], desk.times[KNOWN], settings=tried)
+    assert scores["nights"] == 2
+    assert desk.dataset.rows_stamp() == stamp
+    pd.testing.assert_frame_equal(desk.table("clean"), rows)
+
+
 def test_edited_settings_or_a_deleted_model_bring_a_full_run(desk):
     desk.set(horizon=3)
     desk.call("night")
