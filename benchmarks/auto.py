@@ -1,6 +1,6 @@
 """Score `auto` on series by the published protocol, as `cyclecast bench --model auto` does.
 
-python benchmarks/auto.py DATA_FOLDER [--part valid]
+python benchmarks/auto.py DATA_FOLDER [--part valid] [--seed N]
 """
 
 import argparse
@@ -27,15 +27,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--part", choices=["valid", "test"], default="test")
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     print("File, model, L | MSE / MAE at H = 96, 192, 336, 720 | their mean | CPU seconds a fit")
     for file, model, lookback in RUNS:
         panel = read_panel(next(arguments.folder.glob(f"{file}.csv*")))
-        results = [
-            run_protocol(panel, model, Recipe(lookback=lookback, horizon=horizon), arguments.part)
-            for horizon in HORIZONS
-        ]
+        recipes = (Recipe(lookback=lookback, horizon=h, seed=arguments.seed) for h in HORIZONS)
+        results = [run_protocol(panel, model, recipe, arguments.part) for recipe in recipes]
         errors = [(each.scores["mse_scaled"], each.scores["mae_scaled"]) for each in results]
         errors.append((mean(mse for mse, _ in errors), mean(mae for _, mae in errors)))
         cells = [

@@ -34,6 +34,11 @@ class Task(BaseModel):
     origins: int = 0  # in the training split
     seed: int = 0
 
+    @property
+    def shortest_cycle(self) -> int:
+        """That fits into the period: a day, where the period is a week of hours."""
+        return next((rows for rows in self.cycles if self.period % rows == 0), self.period)
+
 
 @dataclass(frozen=True)
 class Batch:

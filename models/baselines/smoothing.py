@@ -5,19 +5,16 @@ that step's phase of the cycle, each at several half-lives. So few weights can b
 each channel, and from a short history.
 """
 
-import math
-
 import torch
 from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
+from cyclecast.models.baselines._averages import LEVEL_HALF_LIVES, SEASON_HALF_LIVES, averages
 from cyclecast.models.baselines._profile import Profile
 from cyclecast.models.model import Batch, Model, Settings, Task
 from cyclecast.models.windows import Windows
 
-LEVEL_HALF_LIVES = (0.25, 1.5, 6, 24, 96, 300)  # in rows
-SEASON_HALF_LIVES = (0.5, 2, 6)  # in cycles
 WINDOWS, WINDOWS_PER_CHANNEL = 8_000, 100
 ERROR_FLOOR = 1e-3  # of a window's mean square, so that a flat one cannot take all the weight
 
@@ -45,9 +42,9 @@ class Smoothing(Model):
         cycle = settings.cycle or task.period
         self.cycle = cycle if cycle <= task.lookback else 1
         self.phases = min(self.cycle, task.horizon)
-        self.register_buffer("levels", _averages(task.lookback, LEVEL_HALF_LIVES)[:, :-1], False)
+        self.register_buffer("levels", averages(task.lookback, LEVEL_HALF_LIVES)[:, :-1], False)
         self.register_buffer(
-            "seasons", _averages(task.lookback // self.cycle, SEASON_HALF_LIVES), False
+            "seasons", averages(task.lookback // self.cycle, SEASON_HALF_LIVES), False
         )
         count = self.levels.shape[1] + self.seasons.shape[1] + 2
         channels, repeats = 1 if self.prices else task.channels, -(-task.horizon // self.phases)
@@ -118,10 +115,3 @@ class Smoothing(Model):
             gram.index_add_(0, channel, (observed * weighted)[..., None] * features[:, :, None])
             moment.index_add_(0, channel, weighted[..., None] * target[:, :, None])
         return gram, moment
-
-
-def _averages(length: int, half_lives: tuple[float, ...]) -> Tensor:
-    """[length, K] weights, oldest first: for each half-life that fits, then for the plain mean."""
-    fitting = torch.tensor([*(life for life in half_lives if life < length / 2), math.inf])
-    weights = 0.5 ** (torch.arange(length - 1, -1, -1)[:, None] / fitting).clamp(max=60)
-    return weights / weights.sum(dim=0)

@@ -14,7 +14,7 @@ BRIEF = {"steps": 400, "checks": 1}
 def preset(task: Task) -> dict[str, Any]:
     """They differ in what they assume: a fixed shape or none, a level that stays or returns."""
     # Once a weekly profile is removed, the latest days say more than the latest weeks.
-    cycle = next((rows for rows in task.cycles if task.period % rows == 0), task.period)
+    cycle = task.shortest_cycle
     short = max(SHORT, cycle)
     members = [
         Member(model="naive", weight=0),
@@ -24,6 +24,7 @@ def preset(task: Task) -> dict[str, Any]:
         Member(model="ridge", lookback=MEDIUM, settings={"max_windows": 30_000}),
         Member(model="mlp", lookback=short, weight=2),
         Member(model="mlp", lookback=MEDIUM, seed=1, weight=2, settings=SHAPELESS),
+        Member(model="gated_smoothing", lookback=MEDIUM, weight=5),
     ]
     if task.lookback >= 2 * short:
         members.append(Member(model="semixer_mpmc", lookback=384, weight=2, settings=BRIEF))
