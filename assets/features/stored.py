@@ -10,7 +10,6 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.overlap import one_ahead
 from cyclecast.assets.storage import cleaned, results
 from cyclecast.assets.storage.database import insert, replace
-from cyclecast.assets.storage.raw import spill_early
 from cyclecast.models.design import resolve_lambda
 from cyclecast.models.transforms.features import compute_features
 from cyclecast.models.transforms.trend import settled_rows
@@ -53,7 +52,6 @@ def store_features(dataset: Dataset) -> float:
     size = max(CELLS_PER_PASS // len(panel.times), FEWEST_SERIES)
     parts = (slice(at, at + size) for at in range(0, len(panel.series), size))
     with database.write() as connection:
-        spill_early(connection)
         if not appends:
             replace(connection, "anchored_features", pd.DataFrame(), name)
         for rows in one_ahead(rows_of, parts):

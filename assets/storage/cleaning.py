@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.storage.database import Connection, insert
-from cyclecast.assets.storage.raw import ANCHORED, FIGURES, spill_early
+from cyclecast.assets.storage.raw import ANCHORED, FIGURES
 
 CLEANED = [
     "observations",
@@ -32,7 +32,6 @@ class Cleaning:
 
     def __init__(self, connection: Connection, dataset: str) -> None:
         self.connection, self.dataset = connection, dataset
-        spill_early(connection)
         self.series = pd.DataFrame()
         self._range: dict[str, pd.Timestamp] = {}
 

@@ -26,7 +26,11 @@ Connection = duckdb.DuckDBPyConnection
 MIGRATIONS: list[list[str]] = [["sources.sql", "results.sql", "evaluation.sql"]]
 LOCK_PATIENCE_SECONDS = 600
 LARGE_FRAME = 50_000
-OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False}
+CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    # It would otherwise keep all that it scans or writes in memory. The rest goes to disk.
+    "memory_limit": f"{256 * max(os.cpu_count() or 1, 4)}MiB",
+}
 
 _turns: dict[Path, Any] = {}
 
@@ -100,7 +104,7 @@ class Database:
         draft.replace(self.path)
 
     def _writer(self) -> Connection:
-        return duckdb.connect(self.path, config=OFFLINE)
+        return duckdb.connect(self.path, config=CONFIG)
 
     def _reader(self, held: ExitStack) -> Connection:
         """Attaching the file to a running engine takes a sixth of the time of starting one."""
@@ -151,7 +155,7 @@ class Snapshot(Database):
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with duckdb.connect(self.snapshot_path, read_only=True, config=OFFLINE) as connection:
+        with duckdb.connect(self.snapshot_path, read_only=True, config=CONFIG) as connection:
             yield connection
 
 
@@ -178,7 +182,7 @@ def replace(connection: Connection, table: str, rows: pd.DataFrame, dataset: str
 def _engine(process: int) -> Connection:
     """One for each process, since a fork leaves an engine's threads behind."""
     spill = Path(tempfile.gettempdir(), f"cyclecast-{uuid.uuid4().hex}")
-    return duckdb.connect(config=OFFLINE | {"temp_directory": str(spill)})
+    return duckdb.connect(config=CONFIG | {"temp_directory": str(spill)})
 
 
 def _is_busy(error: BaseException) -> bool:

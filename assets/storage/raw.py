@@ -32,11 +32,6 @@ class FileRecord:
     last_ts: datetime | None = None
 
 
-def spill_early(connection: Connection) -> None:
-    """DuckDB would otherwise keep all that a large transaction writes in memory."""
-    connection.execute("SET memory_limit = '1GB'")
-
-
 def file_records(connection: Connection, dataset: str) -> dict[str, FileRecord]:
     columns = ", ".join(field.name for field in fields(FileRecord))
     rows = connection.execute(
@@ -67,7 +62,6 @@ class Load:
 
     def __init__(self, connection: Connection, dataset: str) -> None:
         self.connection, self.dataset = connection, dataset
-        spill_early(connection)
         self.id = last_load(connection, dataset) + 1
         self.added = self.revised = self.quarantined = 0
         self._series: set[str] = set()  # that this load has added
