@@ -110,7 +110,7 @@ def netease_prices(folder: Path) -> pd.DataFrame:
     prices = {}
     for path in sorted(folder.glob("*.csv")):
         bars = pd.read_csv(path, encoding="gbk", index_col=0, parse_dates=True).sort_index()
-        bars = bars[bars["收盘价"] > 0]
+        bars = bars[(bars["收盘价"] > 0) & (bars["前收盘"] > 0)]
         prices[path.stem] = (bars["收盘价"] / bars["前收盘"]).cumprod()
     return pd.DataFrame(prices).sort_index().loc["2008":"2016"].dropna(axis=1, how="all")
 

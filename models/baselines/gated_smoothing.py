@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from cyclecast.models.baselines._averages import LEVEL_HALF_LIVES, SEASON_HALF_LIVES, averages
 from cyclecast.models.baselines._profile import Profile
@@ -75,7 +76,7 @@ class GatedSmoothing(Model):
         terms, context, size, offset = self._read(batch)
         hidden = self.embed(context.clamp(*self.bounds))
         if self.identities is not None:
-            hidden = hidden + self.identities[batch.channel.flatten(), None]
+            hidden = hidden + functional.embedding(batch.channel.reshape(-1, 1), self.identities)
         weights = self.projection(self.hidden(hidden[:, None] + self.embed_lead(self.leads)))
         swing = FIRST_GUESS * terms[:, None, :, -1] + GAIN * (weights * terms[:, None]).sum(dim=-1)
         step = torch.arange(self.task.horizon, device=swing.device)
@@ -108,7 +109,7 @@ class GatedSmoothing(Model):
         level = torch.cat([past @ self.levels, latest[:, places]], dim=1)
         shape = usual[:, lookback : lookback + self.phases, None] / size[..., None]
         # A window shorter than a cycle has only its latest rows' phases; the others count as flat.
-        padded = nn.functional.pad(past, (max(cycle - lookback, 0), 0))
+        padded = functional.pad(past, (max(cycle - lookback, 0), 0))
         cycles = padded[:, -len(self.seasons) * cycle :].unflatten(1, (-1, cycle)).mT
         season, apart = cycles @ self.seasons, max(cycle // 24, 1)  # [N, cycle, S]
         beside = (season[..., -1:].roll(apart, dims=1) + season[..., -1:].roll(-apart, dims=1)) / 2
