@@ -127,16 +127,17 @@ class Dataset:
             self.panel, self.today = panel, panel.times[-1]
 
     @contextmanager
-    def recent_rows(self, last: datetime, rows: int) -> Iterator[None]:
+    def recent_rows(self, last: datetime, rows: int, bars: set[str]) -> Iterator[None]:
         """Meanwhile the panel has only the times after `last`, and `rows` of each stock before.
 
-        Rows that are in memory already are used as they are.
+        All rows are used if they are in memory already, or if only earlier ones have some `bars`.
         """
         if "panel" in self.__dict__ or self.profile.kind != "prices":
             yield
             return
         start = cleaned.history_start(self.database, self.name, self.profile, last, rows)
-        self.use_rows(cleaned.load_panel(self.database, self.name, start))
+        recent = cleaned.load_panel(self.database, self.name, start)
+        self.use_rows(recent if bars <= recent.bars.keys() else None)
         try:
             yield
         finally:

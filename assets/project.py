@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class Project:
     root: Path  # holds cyclecast.toml; relative data paths start here
     home: Path  # holds all state
-    store: Path | None = None  # holds the tables instead, for a trial of other settings
+    trial: Path | None = None  # holds a copy of the rows, on which other settings are tried
 
     @classmethod
     def at(cls, root: Path | str = ".") -> Self:
@@ -26,7 +26,12 @@ class Project:
         return self.root / "cyclecast.toml"
 
     @property
+    def rows_home(self) -> Path:
+        """Holds the tables, and what the feeds have pulled."""
+        return self.trial or self.home
+
+    @property
     def database(self) -> "Database":
         from cyclecast.assets.storage.database import Database
 
-        return Database(self.store or self.home)
+        return Database(self.rows_home)

@@ -1,5 +1,6 @@
 """Loads and cleans rows outside Dagster."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from cyclecast.assets.cleaning.clean import clean
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import load_settings
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.ingestion.files import feed_folder
 from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
@@ -35,8 +37,10 @@ def refreshed(project: Project, name: str, overrides: Iterable[str]) -> Iterator
     settings = load_settings(project, name, overrides)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         if settings.digest() != load_settings(project, name).digest():
-            live, project = project.database, replace(project, store=Path(folder))
-            live.copy_to(project.database.path)
+            live, project = project, replace(project, trial=Path(folder))
+            live.database.copy_to(project.database.path)
+            if (pulled := feed_folder(live, name, settings)).exists():
+                shutil.copytree(pulled, feed_folder(project, name, settings))
         with Dataset(project, name, settings).locked() as dataset:
             load_and_clean(project, name, settings)
         yield dataset

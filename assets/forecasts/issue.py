@@ -77,9 +77,9 @@ def _check_still_fits(dataset: Dataset, champion: Version) -> None:
 
 def _history_needed(
     dataset: Dataset, versions: list[Version], since: pd.Timestamp
-) -> tuple[pd.Timestamp, int]:
-    """A time before every origin that `_forecast` uses, and a stock's rows needed up to it."""
-    horizon, rows = 1, 0
+) -> tuple[pd.Timestamp, int, set[str]]:
+    """A time before every origin that `_forecast` uses, and the rows and bars that they read."""
+    horizon, rows, bars = 1, 0, set[str]()
     for version in versions:
         with suppress(UserError):  # one that cannot be loaded is reported when its turn comes
             forecaster = dataset.registry.load(version)
@@ -88,9 +88,10 @@ def _history_needed(
             horizon = max(horizon, design.horizon)
             warmup = max(design.warmup, settled_rows(design.hp_lambda))
             rows = max(rows, design.lookback + warmup)
+            bars.update(design.bars)
     first = pd.Timestamp(dataset.profile.first)
     earlier = dataset.profile.timeline.grid(first, max(since, first))[: -horizon - 1]
-    return (earlier[-1] if len(earlier) else first), rows
+    return (earlier[-1] if len(earlier) else first), rows, bars
 
 
 def _forecast(

@@ -30,7 +30,7 @@ def is_data_file(relative: str) -> bool:
 
 
 def feed_folder(project: Project, name: str, settings: SourceSettings) -> Path:
-    return project.home / "feeds" / name / str(settings.feed)
+    return project.rows_home / "feeds" / name / str(settings.feed)
 
 
 def find_files(
@@ -81,7 +81,7 @@ def _expand(project: Project, pattern: str) -> Iterator[Path]:
 
 def _key(project: Project, path: Path) -> str:
     text = os.path.normpath(path)
-    for prefix, folder in ((".cyclecast/", project.home), ("", project.root)):
+    for prefix, folder in ((".cyclecast/", project.rows_home), ("", project.root)):
         if text.startswith(f"{folder}{os.sep}"):
             return prefix + text[len(str(folder)) + 1 :].replace(os.sep, "/")
     return text.replace(os.sep, "/")

@@ -16,6 +16,7 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 from filelock import FileLock
+from loky import cpu_count  # which heeds a container's limit
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from cyclecast.models.errors import UserError
@@ -26,10 +27,12 @@ Connection = duckdb.DuckDBPyConnection
 MIGRATIONS: list[list[str]] = [["sources.sql", "results.sql", "evaluation.sql"]]
 LOCK_PATIENCE_SECONDS = 600
 LARGE_FRAME = 50_000
+THREADS = min(cpu_count(), 8)  # each needs memory of its own
 CONFIG: dict[str, Any] = {
+    "threads": THREADS,
     "autoinstall_known_extensions": False,
     # It would otherwise keep all that it scans or writes in memory. The rest goes to disk.
-    "memory_limit": f"{256 * max(os.cpu_count() or 1, 4)}MiB",
+    "memory_limit": f"{256 * max(THREADS, 4)}MiB",
 }
 
 _turns: dict[Path, Any] = {}

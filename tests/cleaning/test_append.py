@@ -86,6 +86,18 @@ def test_a_stock_back_from_a_long_suspension_keeps_its_trend(tmp_path):
     assert counts["600001.SH"] == counts.min() == 100
 
 
+def test_recent_rows_give_way_to_all_when_a_column_has_long_been_blank(tmp_path):
+    bars = MARKET.bars().drop(columns="true_value")
+    days = bars.date.unique()
+    bars.loc[bars.date > days[100], "amount"] = None
+    dataset, lengths = day_by_day(tmp_path, [bars]), {}
+    for column in ("volume", "amount"):
+        with dataset.recent_rows(pd.Timestamp(days[-3]), 50, {column}):
+            assert column in dataset.panel.bars
+            lengths[column] = len(dataset.panel.times)
+    assert lengths["volume"] < lengths["amount"] == len(days)
+
+
 @pytest.mark.parametrize("fault", ["a late row", "a correction", "a missing day"])
 def test_what_may_change_earlier_rows_is_cleaned_in_full(tmp_path, fault):
     old, new = in_parts(MARKET.bars().drop(columns="true_value"), -3)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from ingestion.helpers import DAYS, load, pull, table, walk
 
+from cyclecast.assets.refresh import refreshed
 from cyclecast.models.errors import UserError
 
 CLOSE = pd.Series(walk(60).round(2), DAYS)
@@ -51,6 +52,15 @@ class BaoStock:
 def baostock(monkeypatch):
     monkeypatch.setitem(sys.modules, "baostock", BaoStock())
     return sys.modules["baostock"]
+
+
+def test_a_symbol_that_is_only_tried_does_not_join_the_dataset(project, baostock):
+    project.config_file.write_text(
+        f'[datasets.d]\nfeed = "baostock"\nsymbols = ["600036"]\nend = {DAYS[30]:%F}\n'
+    )
+    for tried, count in (([], 1), (["symbols=600036,600000"], 2), ([], 1)):
+        with refreshed(project, "d", tried) as dataset:
+            assert len(dataset.panel.series) == count
 
 
 def test_baostock_is_paced_fits_one_page_and_then_asks_only_for_recent_days(
