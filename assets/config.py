@@ -14,8 +14,8 @@ from pydantic import Field, HttpUrl, ValidationError, field_validator
 
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError, describe_invalid
-from cyclecast.models.recipe import Recipe
 
 SAMPLE = "sample"
 NIGHTLY = "0 5 * * *"  # after the last evening file, before the morning

@@ -26,10 +26,10 @@ from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
     from cyclecast.assets.cleaning.profile import Profile
-    from cyclecast.models.design import Design
+    from cyclecast.models.data.design import Design
+    from cyclecast.models.data.panel import Panel
     from cyclecast.models.inputs import Inputs
-    from cyclecast.models.panel import Panel
-    from cyclecast.models.workers import Workers
+    from cyclecast.models.training.workers import Workers
 
 logger = logging.getLogger("cyclecast")
 
@@ -88,7 +88,7 @@ class Dataset:
     @cached_property
     def workers(self) -> "Workers":
         """Use them with the dataset locked: they are let go with the lock."""
-        from cyclecast.models.workers import HERE, Cluster
+        from cyclecast.models.training.workers import HERE, Cluster
 
         address = self.settings.dask_scheduler
         return Cluster(address, self.settings.device) if address else HERE

@@ -14,7 +14,7 @@ from matplotlib import dates, font_manager, ticker
 from matplotlib.figure import Figure
 
 if TYPE_CHECKING:
-    from cyclecast.models.training import History
+    from cyclecast.models.training.loop import History
 
 INK, ACCENT, FAINT, ALERT, WARM = "#33415c", "#1f77b4", "#9aa5b1", "#d1495b", "#e08a1e"
 BANDS = ("forecast", "q05", "q25", "q75", "q95")

@@ -16,7 +16,7 @@ from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.cleaned import load_panel
-from cyclecast.models.panel import Panel
+from cyclecast.models.data.panel import Panel
 
 
 def load_and_clean(

@@ -12,11 +12,11 @@ import pandas as pd
 import torch
 
 from cyclecast.assets.refresh import read_panel
-from cyclecast.models.fitting import score
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.evaluation.protocol import published_split, run_protocol
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.panel import Panel
-from cyclecast.models.protocol import published_split, run_protocol
-from cyclecast.models.recipe import Recipe
+from cyclecast.models.training.fitting import score
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},

@@ -16,10 +16,10 @@ import torch
 from measure import kept
 
 from cyclecast.assets.refresh import read_panel
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.evaluation.protocol import prepare, run_protocol
 from cyclecast.models.model import Training
-from cyclecast.models.panel import Panel
-from cyclecast.models.protocol import prepare, run_protocol
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.registry import built_in_models, find_model
 
 PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"

@@ -13,12 +13,12 @@ from measure import print_header, print_row
 
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.refresh import read_panel
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.explanations.anchor_graph import MOST_COMPONENTS, THRESHOLD, check_graph
 from cyclecast.models.explanations.window import Window
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.recipe import Recipe
 
 WINDOWS, SPIKE = 100, 8  # the spike is in standard deviations of its window
 

@@ -10,8 +10,8 @@ from statistics import mean
 import torch
 
 from cyclecast.assets.refresh import read_panel
-from cyclecast.models.protocol import run_protocol
-from cyclecast.models.recipe import Recipe
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.evaluation.protocol import run_protocol
 
 HORIZONS = (96, 192, 336, 720)
 RUNS = [  # the file, the model, and the look-back; None leaves it to the model

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cyclecast.models.panel import Panel
-from cyclecast.models.protocol import run_protocol
-from cyclecast.models.recipe import Recipe
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.data.timeline import Timeline
+from cyclecast.models.evaluation.protocol import run_protocol
 
 
 def step_seconds(model: str, **settings: object) -> list[float]:

@@ -18,8 +18,8 @@ import pyarrow.csv
 from measure import cpu_seconds, print_header, timed
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
+from cyclecast.models.features.trend import DAILY_LAMBDA, one_sided_hp
 from cyclecast.models.simulate import Market
-from cyclecast.models.transforms.trend import DAILY_LAMBDA, one_sided_hp
 
 CONFIG = '[datasets.market]\npaths = ["bars"]\nmodels = ["ridge"]\nfolds = 0\n'
 STOCKS_AT_ONCE = 250

@@ -15,15 +15,15 @@ import pandas as pd
 from cyclecast.assets.drift import detectors
 from cyclecast.assets.drift.monitor import Monitor
 from cyclecast.assets.drift.residuals import residuals
-from cyclecast.models.design import plan
-from cyclecast.models.fitting import fit
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.panel import Kind, Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.data.split import Split
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.panel import Kind, Panel
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.simulate import Break, Market
-from cyclecast.models.timeline import Timeline
-from cyclecast.models.transforms.split import Split
+from cyclecast.models.training.fitting import fit
 
 FITTED, SEEDED, WATCHED = 700, 250, 1000  # sessions of each simulated market, in this order
 FOLLOWED = 130  # sessions after a break: the SEMixer rule may need 120

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
-from cyclecast.models.transforms.trend import one_sided_hp
+from cyclecast.models.features.trend import one_sided_hp
 
 ROWS, WALKS, LOOKBACK = 2_000, 200, 20
 

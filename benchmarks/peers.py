@@ -8,8 +8,8 @@ import pandas as pd
 from neuralforecast import NeuralForecast, models
 from pytorch_lightning import Callback
 
-from cyclecast.models.panel import Panel
-from cyclecast.models.transforms.split import Split
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.split import Split
 
 QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 

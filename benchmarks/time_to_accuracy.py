@@ -16,9 +16,9 @@ import torch
 from measure import kept, print_header, print_row
 
 from cyclecast.assets.refresh import read_panel
-from cyclecast.models.panel import Panel
-from cyclecast.models.protocol import SplitName, published_split, run_protocol
-from cyclecast.models.recipe import Recipe
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.evaluation.protocol import SplitName, published_split, run_protocol
 
 PEERS = ("NHITS", "iTransformer", "PatchTST")
 SEEDS = (0, 1, 2)

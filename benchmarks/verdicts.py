@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.evaluation import significance
-from cyclecast.models.design import plan
-from cyclecast.models.fitting import fit
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.scores import by_origin
 from cyclecast.models.simulate import Market
+from cyclecast.models.training.fitting import fit
 
 # Kind, series, rows, horizon, planted correlation, trials. The test is 15% of the rows.
 CASES = [

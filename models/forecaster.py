@@ -11,19 +11,19 @@ import torch
 from pydantic import BaseModel, ConfigDict, NaiveDatetime
 from safetensors.torch import load_file, save_file
 
-from cyclecast.models.design import Design
+from cyclecast.models.data.design import Design
+from cyclecast.models.data.forecasts import Forecasts
+from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import TrainingError, UserError
-from cyclecast.models.factor_table import factor_names
-from cyclecast.models.forecasts import Forecasts
+from cyclecast.models.features.covariates import require_known
+from cyclecast.models.features.factor_table import factor_names
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration
 from cyclecast.models.model import CALENDAR_FEATURES, Model, Task
-from cyclecast.models.panel import Panel
 from cyclecast.models.passes import forward_all
 from cyclecast.models.predictor import Predictor
 from cyclecast.models.registry import find_model, model_name, resolve_settings, source_of
 from cyclecast.models.scores import ranks_stocks
-from cyclecast.models.transforms.covariates import require_known
 
 FORMAT = 1
 CELLS_PER_BLOCK = 500_000  # forecasts held in memory at once

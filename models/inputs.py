@@ -10,18 +10,18 @@ from cachetools import LRUCache
 from torch import Tensor
 from torch.nn import functional
 
-from cyclecast.models.design import Design, forecastable
+from cyclecast.models.data.design import Design, forecastable
+from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
-from cyclecast.models.factor_table import FactorTable
-from cyclecast.models.model import Batch
-from cyclecast.models.panel import Panel
-from cyclecast.models.transforms.covariates import (
+from cyclecast.models.features.covariates import (
     calendar_features,
     known_features,
     scaled_covariates,
 )
-from cyclecast.models.transforms.features import compute_features
-from cyclecast.models.transforms.rolling import carried_forward
+from cyclecast.models.features.decomposition import compute_features
+from cyclecast.models.features.factor_table import FactorTable
+from cyclecast.models.features.rolling import carried_forward
+from cyclecast.models.model import Batch
 from cyclecast.models.volatility import Volatility
 
 SOLVED_FITS = 16

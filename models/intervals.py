@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cyclecast.models.forecasts import LEVELS, Forecasts
+from cyclecast.models.data.forecasts import LEVELS, Forecasts
+from cyclecast.models.data.panel import Kind
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.panel import Kind
 
 MISS_RATES = np.array([0.5, 0.1])  # of the inner band, q25 to q75, and the outer, q05 to q95
 BAND_OF_LEVEL = [1, 0, 0, 0, 1]

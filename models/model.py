@@ -7,10 +7,10 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from cyclecast.models.panel import Kind
+from cyclecast.models.data.panel import Kind
 
 if TYPE_CHECKING:
-    from cyclecast.models.design import Design
+    from cyclecast.models.data.design import Design
     from cyclecast.models.windows import Windows
 
 CALENDAR_FEATURES = 4  # hour, weekday, day of month, day of year

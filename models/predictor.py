@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cyclecast.models.design import Design
+from cyclecast.models.data.design import Design
 from cyclecast.models.model import Batch, Model, Training
 from cyclecast.models.windows import Windows
 

@@ -12,26 +12,27 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cyclecast.models import baselines, ensembles, networks
+from cyclecast.models import classical, networks
 from cyclecast.models.errors import UserError, describe_invalid
 from cyclecast.models.model import Model, Settings, Task
 
 # Each needs the extra, and the package, of its own name.
-OPTIONAL_MODELS = {"chronos": f"{baselines.__name__}.chronos"}
+OPTIONAL_MODELS = {"chronos": f"{networks.__name__}.chronos"}
+FEATURED = ("auto", "semixer", "semixer_mpmc", "autoformer", "emaformer")
 
 
 def built_in_models() -> dict[str, str]:
     """The name and the module of each model that needs no extra."""
-    return {
+    return {"auto": "cyclecast.models.ensemble.auto"} | {
         module.name: f"{package.__name__}.{module.name}"
-        for package in (baselines, ensembles, networks)
+        for package in (classical, networks)
         for module in pkgutil.iter_modules(package.__path__)
         if not module.name.startswith("_") and module.name not in OPTIONAL_MODELS
     }
 
 
 def is_baseline(name: str) -> bool:
-    return (built_in_models() | OPTIONAL_MODELS).get(name, "").startswith(baselines.__name__)
+    return name in built_in_models() | OPTIONAL_MODELS and name not in FEATURED
 
 
 def model_name(reference: str) -> str:

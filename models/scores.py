@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.design import Design
-from cyclecast.models.forecasts import Forecasts
-from cyclecast.models.transforms.rolling import places
+from cyclecast.models.data.design import Design
+from cyclecast.models.data.forecasts import Forecasts
+from cyclecast.models.features.rolling import places
 
 MIN_STOCKS_TO_RANK = 10
 NO_CHANGE = 1e-12  # a smaller return is rounding

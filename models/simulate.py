@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.bars import COLUMNS, lay_out
-from cyclecast.models.panel import Panel
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.data.bars import COLUMNS, lay_out
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.timeline import Timeline
 
 
 @dataclass(frozen=True)

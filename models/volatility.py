@@ -5,9 +5,9 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cyclecast.models.bars import Bars
-from cyclecast.models.design import Design
-from cyclecast.models.transforms.features import PRICE_SIGMA_FLOOR
+from cyclecast.models.data.bars import Bars
+from cyclecast.models.data.design import Design
+from cyclecast.models.features.decomposition import PRICE_SIGMA_FLOOR
 
 LONGEST_MEMORY = 250  # changes
 SPEEDS = {4: 0.2, 16: 0.45, 80: 0.35}  # half-life in rows: weight of that mean absolute change

@@ -227,7 +227,7 @@ def unpin(name: str, *, folder: Folder = ".") -> None:
 
 def audit(name: str, *, settings: Settings = None, folder: Folder = ".") -> pd.DataFrame:
     """The leak checks, on this dataset's rows and settings: `check, model, passed, detail`."""
-    from cyclecast.models.audit import run_audit
+    from cyclecast.models.evaluation.audit import run_audit
 
     with _refreshed(name, settings, folder) as dataset:
         recipe = dataset.settings.recipe

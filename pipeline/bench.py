@@ -11,7 +11,7 @@ from cyclecast.assets.refresh import read_panel
 from cyclecast.assets.storage.tracking import Tracking, external_uri
 from cyclecast.assets.training.candidates import run_params
 from cyclecast.models.errors import UserError
-from cyclecast.models.protocol import SplitName, run_protocol
+from cyclecast.models.evaluation.protocol import SplitName, run_protocol
 from cyclecast.models.registry import find_model, model_name
 
 EXPERIMENT = "cyclecast bench"  # no dataset can have this name

@@ -12,13 +12,13 @@ from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
 from cyclecast.assets.dataset import progress_bar
 from cyclecast.assets.refresh import read_with_profile
-from cyclecast.models import fitting
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs, pick_device
-from cyclecast.models.panel import Panel
 from cyclecast.models.registry import model_name, require_known_models
+from cyclecast.models.training import fitting
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,8 +19,8 @@ from cyclecast.assets.storage.database import Database, ScratchDatabase, replace
 from cyclecast.assets.training.candidates import train_candidates
 from cyclecast.assets.training.champion import choose_champion
 from cyclecast.assets.training.night import maintain
+from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.errors import UserError
-from cyclecast.models.forecasts import Forecasts
 from cyclecast.models.scores import by_origin, summarise
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 from cyclecast.assets import config
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage.tracking import Tracking
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.registry import model_name
-from cyclecast.models.tuning import Trial, search, search_space
+from cyclecast.models.training.tuning import Trial, search, search_space
 
 
 def run_tuning(

@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cyclecast.models.bars import PRICES
-from cyclecast.models.design import plan
-from cyclecast.models.fitting import calibrate, fit
+from cyclecast.models.data.bars import PRICES
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Batch, Task
-from cyclecast.models.panel import Panel
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.registry import find_model, resolve_settings
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.training.fitting import calibrate, fit
 
 
 def load_panel(rows=1_200, channels=3, seed=0, noise=0.3):

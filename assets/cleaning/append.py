@@ -13,7 +13,7 @@ from cyclecast.assets.cleaning.prices import Context, Stocks, clean_stocks
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.storage.appending import Appending
-from cyclecast.models.timeline import DAY
+from cyclecast.models.data.timeline import DAY
 
 FEWEST_ROWS = 200_000  # fewer are cleaned again in a second
 OVERLAP = RECENT_ROWS + 2  # clean rows of each stock, which the test for a jump reads

@@ -8,8 +8,8 @@ import pandas as pd
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.storage.cleaning import Cleaning
+from cyclecast.models.data.panel import Kind
 from cyclecast.models.errors import UserError
-from cyclecast.models.panel import Kind
 
 
 def on_grid(rows: pd.DataFrame, timing: Timing, store: Cleaning) -> pd.DataFrame:

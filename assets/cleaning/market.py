@@ -22,9 +22,9 @@ from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.overlap import one_ahead
 from cyclecast.assets.storage.cleaning import Cleaning
-from cyclecast.models.calendars import exchange
+from cyclecast.models.data.calendars import exchange
+from cyclecast.models.data.timeline import DAY, Timeline
 from cyclecast.models.errors import UserError
-from cyclecast.models.timeline import DAY, Timeline
 
 AS_READ = ["open", "high", "low", "volume", "amount", "limit_up", "limit_down"]
 DELISTED_AFTER = 60 * DAY  # without a row, not even one that says "suspended"

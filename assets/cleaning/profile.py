@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.data.timeline import Timeline
 
 FREQUENCIES = {
     "B": "weekdays",

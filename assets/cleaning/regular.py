@@ -8,8 +8,8 @@ from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.timing import Timing, infer_timing
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.storage.cleaning import Cleaning
+from cyclecast.models.data.timeline import DAY
 from cyclecast.models.errors import UserError
-from cyclecast.models.timeline import DAY
 
 MOST_OFF_GRID = 0.2
 

@@ -8,9 +8,9 @@ import pandas as pd
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.models.calendars import exchange
+from cyclecast.models.data.calendars import exchange
+from cyclecast.models.data.timeline import DAY, Timeline
 from cyclecast.models.errors import UserError
-from cyclecast.models.timeline import DAY, Timeline
 
 MARKETS = {
     **{"SH": "XSHG", "SZ": "XSHG", "BJ": "XSHG", "HK": "XHKG", "T": "XTKS", "L": "XLON"},

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.panel import Kind
+from cyclecast.models.data.panel import Kind
 
 
 def residuals(rows: pd.DataFrame, kind: Kind) -> pd.DataFrame:

@@ -14,16 +14,16 @@ from cyclecast.assets.evaluation.significance import daily_losses
 from cyclecast.assets.forecasts.origins import nightly_origins
 from cyclecast.assets.storage import journal, ledger, results
 from cyclecast.assets.storage.database import insert, insert_parquet
-from cyclecast.models import portfolio
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.recipe import BACKTEST_SETTINGS
 from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.evaluation import portfolio
+from cyclecast.models.evaluation.scorecard import Scorecard, information_ratios
+from cyclecast.models.evaluation.walk_forward import Walk, catch_up, walk_forward
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration
-from cyclecast.models.recipe import BACKTEST_SETTINGS
-from cyclecast.models.scorecard import Scorecard, information_ratios
 from cyclecast.models.scores import Scores, by_origin, ranks_stocks, summarise, trading_score
-from cyclecast.models.walk_forward import Walk, catch_up, walk_forward
 
 # Past this many rows a model, the table keeps one origin a day. The metrics still cover all.
 MAX_SUBDAILY_ROWS = 2_000_000

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.panel import Panel
-from cyclecast.models.portfolio import Locks
-from cyclecast.models.timeline import DAY
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.timeline import DAY
+from cyclecast.models.evaluation.portfolio import Locks
 
 LIMITS_BEGAN, CHINEXT_WIDENED = pd.Timestamp("1996-12-16"), pd.Timestamp("2020-08-24")
 SPECIAL_TREATMENT = 0.05  # the limit of an ST stock, which a bar does not reveal

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from cyclecast.assets.promotion.evidence import standard_error
-from cyclecast.models.design import Design
+from cyclecast.models.data.design import Design
 from cyclecast.models.scores import ranks_stocks
 
 # One-sided. Half of the 5% of false claims that a leaderboard may make, since short tests run over.

@@ -7,7 +7,7 @@ from cyclecast.assets.evaluation import significance
 from cyclecast.assets.evaluation.significance import NO_CHANGE, SET_LEVEL
 from cyclecast.assets.storage import journal, results, tables
 from cyclecast.assets.storage.database import replace
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
 from cyclecast.models.registry import is_baseline
 
 

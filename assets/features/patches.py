@@ -5,9 +5,9 @@ import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage.database import replace
-from cyclecast.models.design import Design, plan
+from cyclecast.models.data.design import Design, plan
+from cyclecast.models.features.patches import patch_geometry
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.transforms.patches import patch_geometry
 
 
 def store_patches(dataset: Dataset) -> tuple[Design, pd.DataFrame]:

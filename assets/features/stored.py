@@ -10,9 +10,9 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.overlap import one_ahead
 from cyclecast.assets.storage import cleaned, results
 from cyclecast.assets.storage.database import insert, replace
-from cyclecast.models.design import resolve_lambda
-from cyclecast.models.transforms.features import compute_features
-from cyclecast.models.transforms.trend import settled_rows
+from cyclecast.models.data.design import resolve_lambda
+from cyclecast.models.features.decomposition import compute_features
+from cyclecast.models.features.trend import settled_rows
 
 CELLS_PER_PASS = 1_250_000  # bounds the memory
 FEWEST_SERIES = 100  # in a pass, which costs a step of the filter for each row

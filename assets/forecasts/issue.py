@@ -15,12 +15,12 @@ from cyclecast.assets.storage import journal, ledger
 from cyclecast.assets.storage.database import insert
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.outdated import ask_for_full_run
+from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.errors import TrainingError, UserError
-from cyclecast.models.forecasts import Forecasts
+from cyclecast.models.evaluation.walk_forward import catch_up
+from cyclecast.models.features.trend import settled_rows
 from cyclecast.models.intervals import Calibration
 from cyclecast.models.scores import by_origin, origin_losses
-from cyclecast.models.transforms.trend import settled_rows
-from cyclecast.models.walk_forward import catch_up
 
 SAME_FORECAST = 1e-5  # relative; thread counts move the last digits
 

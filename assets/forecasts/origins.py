@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.timeline import DAY, Timeline
+from cyclecast.models.data.timeline import DAY, Timeline
 
 
 def nightly_origins(times: pd.DatetimeIndex, timeline: Timeline) -> np.ndarray:

@@ -9,9 +9,9 @@ import pandas as pd
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.storage.cleaning import CLEANED
 from cyclecast.assets.storage.database import Connection, Database
-from cyclecast.models.bars import COLUMNS, lay_out
+from cyclecast.models.data.bars import COLUMNS, lay_out
+from cyclecast.models.data.panel import Panel, spread_known
 from cyclecast.models.errors import UserError
-from cyclecast.models.panel import Panel, spread_known
 
 INGESTED = ["files", "loads", "raw", "revisions", "quarantine", "factors", "actions", "membership"]
 EVER = datetime(1, 1, 1)

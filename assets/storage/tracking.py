@@ -15,7 +15,7 @@ from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
     from cyclecast.models.forecaster import Forecaster
-    from cyclecast.models.training import History
+    from cyclecast.models.training.loop import History
 
 WEIGHTS = "forecaster"  # a candidate's folder among its run's artifacts
 UI_PORT = "CYCLECAST_MLFLOW_PORT"  # set by `cyclecast ui` for the runs that it starts

@@ -9,22 +9,22 @@ from typing import Any
 from cyclecast.assets import plots
 from cyclecast.assets.dataset import Dataset, digest, progress_bar
 from cyclecast.assets.storage import results
-from cyclecast.models.design import Design, plan
-from cyclecast.models.ensembles.auto import Auto
+from cyclecast.models.data.design import Design, plan
+from cyclecast.models.data.recipe import BACKTEST_SETTINGS, Recipe
+from cyclecast.models.data.split import Split
+from cyclecast.models.ensemble.auto import Auto
 from cyclecast.models.errors import TrainingError, UserError
-from cyclecast.models.fitting import calibrate, fit
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.recipe import BACKTEST_SETTINGS, Recipe
 from cyclecast.models.registry import (
     model_name,
     require_known_models,
     source_of,
 )
 from cyclecast.models.scores import Scores, selection_loss
-from cyclecast.models.training import History, OnStep
-from cyclecast.models.transforms.split import Split
-from cyclecast.models.workers import HERE, Workers
+from cyclecast.models.training.fitting import calibrate, fit
+from cyclecast.models.training.loop import History, OnStep
+from cyclecast.models.training.workers import HERE, Workers
 
 # These change how a model is evaluated or where it runs, not which model it is.
 NOT_IN_RECIPE = {"model", "device", "seed", "test_start", *BACKTEST_SETTINGS}

@@ -8,9 +8,9 @@ from cyclecast.assets.storage import journal, results
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.outdated import configured
 from cyclecast.assets.training.versions import refresh, register_update, task_key
-from cyclecast.models import fitting
-from cyclecast.models.design import Design
+from cyclecast.models.data.design import Design
 from cyclecast.models.errors import UserError
+from cyclecast.models.training import fitting
 
 
 def choose_champion(dataset: Dataset) -> Version:

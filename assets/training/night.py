@@ -12,9 +12,9 @@ from cyclecast.assets.promotion.succession import challenger_alias, current_cham
 from cyclecast.assets.storage import results
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.versions import Update, refresh, register_update
-from cyclecast.models import fitting
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.training import fitting
 
 
 def maintain(dataset: Dataset, refit: bool = True) -> Version:

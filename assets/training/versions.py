@@ -10,13 +10,13 @@ from cyclecast.assets.promotion.succession import crown, current_champion, is_pi
 from cyclecast.assets.storage import journal, results
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.candidates import run_params
-from cyclecast.models import fitting
-from cyclecast.models.design import Design
+from cyclecast.models.data.design import Design
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration
 from cyclecast.models.scores import Scores, selection_loss
-from cyclecast.models.training import History
+from cyclecast.models.training import fitting
+from cyclecast.models.training.loop import History
 
 Fitter = Callable[..., tuple[Forecaster, History]]  # (parent, inputs, origins, on_step=)
 

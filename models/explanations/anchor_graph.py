@@ -11,8 +11,8 @@ from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from cyclecast.models.explanations.window import Tables, Window
-from cyclecast.models.networks._layers import instance_norm
-from cyclecast.models.networks._semixer_anchors import anchor_values
+from cyclecast.models.layers.anchors import anchor_values
+from cyclecast.models.layers.basic import instance_norm
 
 THRESHOLD, MOST_COMPONENTS = 0.3, 3  # unless this series' ordinary windows pass them too
 FALSE_ALARMS = 0.02  # of the earlier windows, for each check

@@ -10,13 +10,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from cyclecast.models.data.split import Split
 from cyclecast.models.explanations.window import Tables, Window, recorded_inputs
-from cyclecast.models.fitting import fit, score
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.scores import selection_loss
-from cyclecast.models.training import OnStep
-from cyclecast.models.transforms.split import Split
+from cyclecast.models.training.fitting import fit, score
+from cyclecast.models.training.loop import OnStep
 
 MOST_CHANNELS = 24  # in a table of pairs
 BLOCK = 24  # rows that one correlation is measured over

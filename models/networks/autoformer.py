@@ -12,8 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cyclecast.models.model import Batch, Loss, Model, Task, Training
-from cyclecast.models.networks._layers import (
+from cyclecast.models.layers.basic import (
     CircularConvolution,
     Decomposition,
     Dropout,
@@ -22,7 +21,8 @@ from cyclecast.models.networks._layers import (
     feed_forward,
     normalise,
 )
-from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, pick_preset
+from cyclecast.models.layers.presets import ON_PRICES, STANDARD_TRAINING, pick_preset
+from cyclecast.models.model import Batch, Loss, Model, Task, Training
 
 LONGEST_MATRIX = 512
 PAPER = STANDARD_TRAINING | {

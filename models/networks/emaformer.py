@@ -11,10 +11,10 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cyclecast.models.layers.attention import AttentionLayer
+from cyclecast.models.layers.basic import Dropout, Norm, normalise
+from cyclecast.models.layers.presets import ON_PRICES, STANDARD_TRAINING, pick_preset, steps_for
 from cyclecast.models.model import Batch, Loss, Model, Task, Training
-from cyclecast.models.networks._attention import AttentionLayer
-from cyclecast.models.networks._layers import Dropout, Norm, normalise
-from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, pick_preset, steps_for
 
 PAPER = STANDARD_TRAINING | {
     "width": 256,

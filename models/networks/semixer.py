@@ -15,22 +15,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.model import Batch, Model, Task
-from cyclecast.models.networks._layers import Dropout, instance_norm, normalise
-from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, Preset, pick_preset
-from cyclecast.models.networks._semixer_anchors import (
+from cyclecast.models.features.patches import left_padding, patch_geometry
+from cyclecast.models.layers.anchors import (
     AnchorSampler,
     NeighbourAttention,
     anchor_values,
 )
-from cyclecast.models.networks._semixer_head import (
+from cyclecast.models.layers.basic import Dropout, instance_norm, normalise
+from cyclecast.models.layers.presets import ON_PRICES, STANDARD_TRAINING, Preset, pick_preset
+from cyclecast.models.layers.token_head import (
     LONG_HORIZON,
     ON_SERIES,
     MixerSettings,
     TokenHead,
     start_at_zero,
 )
-from cyclecast.models.transforms.patches import left_padding, patch_geometry
+from cyclecast.models.model import Batch, Model, Task
 
 GATE_BIAS = -2.0  # the coarser scale starts with a share of 0.12
 PAPER: Preset = STANDARD_TRAINING | {

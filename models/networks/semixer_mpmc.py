@@ -6,10 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.model import Batch, Model, Task
-from cyclecast.models.networks._layers import Dropout, normalise
-from cyclecast.models.networks._presets import ON_PRICES, STANDARD_TRAINING, Preset, pick_preset
-from cyclecast.models.networks._semixer_head import (
+from cyclecast.models.layers.basic import Dropout, normalise
+from cyclecast.models.layers.presets import ON_PRICES, STANDARD_TRAINING, Preset, pick_preset
+from cyclecast.models.layers.token_head import (
     LONG_HORIZON,
     ON_SERIES,
     MixerSettings,
@@ -17,6 +16,7 @@ from cyclecast.models.networks._semixer_head import (
     along_tokens,
     start_at_zero,
 )
+from cyclecast.models.model import Batch, Model, Task
 
 PAPER: Preset = STANDARD_TRAINING | {
     "width": 128,

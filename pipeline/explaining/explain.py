@@ -15,7 +15,7 @@ from cyclecast.assets.storage import results
 from cyclecast.assets.storage.tables import write_csv
 from cyclecast.explaining.figures import FIGURES
 from cyclecast.explaining.findings import findings_of
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
 from cyclecast.models.errors import UserError
 from cyclecast.models.explanations import autoformer, emaformer, semixer
 from cyclecast.models.explanations.window import Tables, Window

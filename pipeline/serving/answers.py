@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cyclecast.models.data.forecasts import Forecasts
+from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
-from cyclecast.models.forecasts import Forecasts
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.panel import Panel
 from cyclecast.serving.champions import Champion
 from cyclecast.serving.schemas import Description, IssuedStep, Needs, Rows
 

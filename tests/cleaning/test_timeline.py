@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 from pandas import Timestamp
 
-from cyclecast.models.calendars import exchange
+from cyclecast.models.data.calendars import exchange
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
-from cyclecast.models.timeline import Timeline
 
 SHANGHAI = Timeline(frequency="B", calendar="XSHG")
 

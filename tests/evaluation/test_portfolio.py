@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cyclecast.assets.evaluation.locks import find_locks
-from cyclecast.models.panel import Panel
-from cyclecast.models.portfolio import Locks, summarise_curve, top_k_curve
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.timeline import Timeline
+from cyclecast.models.evaluation.portfolio import Locks, summarise_curve, top_k_curve
 
 NAN = np.nan
 # A doubles in every session, B gains 10%, and C is flat.

@@ -3,12 +3,13 @@ import pytest
 from panels import load_panel
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
-from cyclecast.models import design, factor_table, inputs, intervals
-from cyclecast.models.audit import run_audit
-from cyclecast.models.recipe import Recipe
+from cyclecast.models import inputs, intervals
+from cyclecast.models.data import design
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.evaluation.audit import run_audit
+from cyclecast.models.features import factor_table, trend
 from cyclecast.models.registry import built_in_models
 from cyclecast.models.simulate import Market
-from cyclecast.models.transforms import trend
 
 MARKET = Market(stocks=12, sessions=700).panel()
 RECIPE = Recipe(lookback=24, horizon=3, hp_lambda=1_600)

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from panels import as_rows, load_panel, trained
 from scipy.optimize import minimize
 
-from cyclecast.models import fitting
-from cyclecast.models.ensembles._weights import best_weights, flattery
+from cyclecast.models.ensemble.weights import best_weights, flattery
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
+from cyclecast.models.training import fitting
 
 SHAPE = {"lookback": 48, "horizon": 6}
 BRIEF = {"steps": 10}

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.networks._layers import Decomposition, Dropout
+from cyclecast.models.layers.basic import Decomposition, Dropout
 from cyclecast.models.networks.autoformer import AutoCorrelation, aggregate, correlate
 
 SMALL_PAPER = {"preset": "paper", "width": 6, "hidden": 10, "moving_average": 5, "dropout": 0.0}

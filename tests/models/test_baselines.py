@@ -9,10 +9,10 @@ from scipy.signal import lfilter
 from statsmodels.tsa.arima.model import ARIMA
 from torch.testing import assert_close
 
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
-from cyclecast.models.fitting import score
 from cyclecast.models.simulate import Market
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.training.fitting import score
 from cyclecast.models.windows import Windows
 
 

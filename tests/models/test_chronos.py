@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 from panels import load_panel, trained
 
-from cyclecast.models import fitting
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.registry import find_model
+from cyclecast.models.training import fitting
 
 
 def test_without_the_extra_it_is_refused_with_the_cure(monkeypatch):

@@ -5,16 +5,17 @@ import pandas as pd
 import pytest
 from panels import load_panel, trained, untrained
 
-from cyclecast.models import fitting, windows
-from cyclecast.models.design import plan
+from cyclecast.models import windows
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Training
-from cyclecast.models.panel import Panel
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.registry import built_in_models, find_model
 from cyclecast.models.simulate import Market
+from cyclecast.models.training import fitting
 
 MODELS = sorted(built_in_models())
 NETWORKS = [name for name in MODELS if issubclass(find_model(name).Settings, Training)]

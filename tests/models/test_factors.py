@@ -9,16 +9,16 @@ from hypothesis.extra.numpy import arrays
 from panels import as_rows, load_panel, trained
 from scipy.stats import rankdata
 
-from cyclecast.models import factor_table, fitting
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError
-from cyclecast.models.factor_table import FactorTable
+from cyclecast.models.features import factor_table, peers, rolling
+from cyclecast.models.features.factor_table import FactorTable
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.panel import Panel
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.simulate import Market
-from cyclecast.models.transforms import peers, rolling
+from cyclecast.models.training import fitting
 
 SHORT = {"lookback": 16, "horizon": 3, "hp_lambda": 1_600}
 CELLS = arrays(float, (12, 3), elements=st.sampled_from([np.nan, -1.5, 0.0, 0.25, 2.0]))

@@ -7,11 +7,11 @@ import pytest
 import torch
 from panels import as_rows, load_panel, trained
 
-from cyclecast.models import fitting
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.simulate import Market
+from cyclecast.models.training import fitting
 
 BRIEF = {"steps": 20}
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from panels import load_panel, trained
 
-from cyclecast.models import fitting
+from cyclecast.models.training import fitting
 
 
 def test_each_step_weighs_the_averages_at_its_own_phase():

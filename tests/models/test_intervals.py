@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 from panels import load_panel, trained
 
-from cyclecast.models import fitting
+from cyclecast.models.evaluation.walk_forward import catch_up
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.intervals import Calibration, Tracker
 from cyclecast.models.predictor import GAIN_SHARE
 from cyclecast.models.simulate import Market
+from cyclecast.models.training import fitting
 from cyclecast.models.volatility import Volatility
-from cyclecast.models.walk_forward import catch_up
 
 RECIPE = {"lookback": 24, "horizon": 12}
 

@@ -5,10 +5,10 @@ import pytest
 from panels import load_panel, trained
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.fitting import score
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.registry import find_model
 from cyclecast.models.simulate import Market
+from cyclecast.models.training.fitting import score
 
 PAGE = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"## Adding your own.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.transforms.patches import patch_geometry
+from cyclecast.models.features.patches import patch_geometry
 
 
 @pytest.mark.parametrize(

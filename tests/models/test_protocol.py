@@ -6,10 +6,10 @@ import pytest
 from panels import load_panel
 
 from cyclecast.assets.refresh import read_panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
-from cyclecast.models.protocol import prepare, published_split, run_protocol
-from cyclecast.models.recipe import Recipe
-from cyclecast.models.timeline import Timeline
+from cyclecast.models.evaluation.protocol import prepare, published_split, run_protocol
 
 
 def shaped(rows, channels=7, frequency="h"):

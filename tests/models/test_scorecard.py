@@ -5,8 +5,8 @@ from panels import load_panel, trained
 from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 
-from cyclecast.models.forecasts import LEVELS
-from cyclecast.models.scorecard import Scorecard, information_ratios
+from cyclecast.models.data.forecasts import LEVELS
+from cyclecast.models.evaluation.scorecard import Scorecard, information_ratios
 from cyclecast.models.simulate import Market
 
 

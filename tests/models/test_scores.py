@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from panels import load_panel, trained
 
-from cyclecast.models.fitting import score
-from cyclecast.models.forecasts import Forecasts
+from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.scores import by_origin, selection_loss, summarise
 from cyclecast.models.simulate import Market
+from cyclecast.models.training.fitting import score
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 from cyclecast.models.errors import UserError
-from cyclecast.models.fitting import score
+from cyclecast.models.features.patches import patch_geometry
 from cyclecast.models.networks.semixer import spectral_excess
 from cyclecast.models.simulate import Market
-from cyclecast.models.transforms.patches import patch_geometry
+from cyclecast.models.training.fitting import score
 
 SMALL = {"patch_lengths": [4, 8, 32], "width": 8, "dropout": 0, "quiet_start": False}
 

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing import assert_close
 
-from cyclecast.models.networks._semixer_anchors import (
+from cyclecast.models.features.patches import patch_geometry
+from cyclecast.models.layers.anchors import (
     AnchorSampler,
     NeighbourAttention,
     anchor_values,
 )
-from cyclecast.models.transforms.patches import patch_geometry
 
 DESIGN = {6: (3, 1.25), 12: (4, 1.75), 24: (5, 2.0), 96: (7, 3.5), 384: (9, 9.5)}  # p: (K, D)
 

@@ -6,7 +6,7 @@ import torch
 from panels import load_panel, trained
 from scipy.signal import lfilter
 
-from cyclecast.models import fitting
+from cyclecast.models.training import fitting
 
 
 def test_each_step_is_a_regression_on_averages_at_its_own_phase():

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 from panels import load_panel
 from torch import nn
 
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import TrainingError
 from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Model, Training
 from cyclecast.models.predictor import Predictor
-from cyclecast.models.recipe import Recipe
-from cyclecast.models.training import learning_rate, train
+from cyclecast.models.training.loop import learning_rate, train
 from cyclecast.models.windows import Windows
 
 STEADY = {"schedule": "constant", "warmup": 0.0, "loss": "mae", "rate": 0.1}

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
-from cyclecast.models.transforms.features import PRICE_SIGMA_FLOOR, compute_features
-from cyclecast.models.transforms.trend import default_lambda, one_sided_hp, warmup_rows
+from cyclecast.models.features.decomposition import PRICE_SIGMA_FLOOR, compute_features
+from cyclecast.models.features.trend import default_lambda, one_sided_hp, warmup_rows
 
 
 def walks(rows, columns=3, seed=0):

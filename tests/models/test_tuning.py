@@ -5,11 +5,11 @@ import pytest
 from optuna.distributions import CategoricalDistribution
 from panels import load_panel, trained
 
-from cyclecast.models import fitting, tuning
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.recipe import Recipe
+from cyclecast.models.training import fitting, tuning
 
 SHAPE = {"lookback": 24, "horizon": 4}
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from panels import load_panel, trained
 
-from cyclecast.models.walk_forward import training_origins, walk_forward
+from cyclecast.models.evaluation.walk_forward import training_origins, walk_forward
 
 
 @pytest.fixture(scope="module")

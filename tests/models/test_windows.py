@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panels import load_panel
 
-from cyclecast.models.design import plan
+from cyclecast.models.data.design import plan
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.data.split import Split, boundaries
 from cyclecast.models.errors import UserError
+from cyclecast.models.features.decomposition import compute_features
 from cyclecast.models.inputs import Inputs
-from cyclecast.models.recipe import Recipe
 from cyclecast.models.simulate import Market
-from cyclecast.models.transforms.features import compute_features
-from cyclecast.models.transforms.split import Split, boundaries
 from cyclecast.models.windows import Windows
 
 

@@ -13,15 +13,15 @@ from distributed import Client
 from markets import Desk
 from servers import free_port, running, wait_until
 
-from cyclecast.models import workers
 from cyclecast.models.errors import UserError
+from cyclecast.models.training import workers
 
 pytestmark = pytest.mark.slow
 
 # Fitting it reports the worker's process, and then waits to be released.
 WAITING_MODEL = """
 import os, pathlib, time
-from cyclecast.models.baselines import dlinear
+from cyclecast.models.networks import dlinear
 
 class Waiting(dlinear.DLinear):
     def solve(self, train, valid):

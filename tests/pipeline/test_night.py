@@ -15,8 +15,8 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.issue import issue_forecasts
 from cyclecast.assets.storage import cleaned, ledger
 from cyclecast.definitions import build_definitions
+from cyclecast.models.evaluation.walk_forward import catch_up
 from cyclecast.models.simulate import Break
-from cyclecast.models.walk_forward import catch_up
 
 BROKEN = replace(MARKET, shock=Break(KNOWN + 5, volatility=3))
 

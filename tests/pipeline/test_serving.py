@@ -49,7 +49,7 @@ def assert_same(left, right, rtol=1e-6):
 def test_every_interface_gives_the_forecast_that_was_issued(first_run, client, rows):
     import mlflow.pyfunc
 
-    from cyclecast.models.walk_forward import catch_up, walk_forward
+    from cyclecast.models.evaluation.walk_forward import catch_up, walk_forward
 
     issued, dataset = first_run.table("forecasts"), first_run.dataset
     assert_same(frame(client.get(FORECAST)), issued)

@@ -30,7 +30,7 @@ def test_the_wheel_has_every_file_and_runs_beside_a_users_own_models_module(desk
         )
         files = [file for file in (source / folder).rglob("*") if file.is_file()]
         expected |= {f"{package}/{file.relative_to(source / folder).as_posix()}" for file in files}
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, source)
     build = "from setuptools.build_meta import build_wheel; build_wheel('.')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)

@@ -1,1 +1,0 @@
-"""Baselines, one file a model, found by file name."""

@@ -1,0 +1,1 @@
+"""Models without gradients, one file each, found by file name."""

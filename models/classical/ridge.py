@@ -1,0 +1,78 @@
+"""Ridge regression in closed form, shared by all series.
+
+On series it maps the window to the future after removing each channel's periodic profile and the
+window's mean. On prices it maps the price and volume factors to a score for each day ahead.
+"""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from cyclecast.models.layers.season import Profile
+from cyclecast.models.model import Batch, Model, Settings, Task
+from cyclecast.models.windows import Windows
+
+PENALTIES = (1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # times the inputs' variance
+
+
+class RidgeSettings(Settings):
+    penalty: float | None = Field(None, gt=0)  # None picks one on validation
+    max_windows: int = Field(100_000, ge=1)  # on series
+
+
+class Ridge(Model):
+    Settings = RidgeSettings
+    weight: Tensor
+    chosen_penalty: Tensor
+
+    def __init__(self, task: Task, settings: RidgeSettings) -> None:
+        super().__init__(task, settings)
+        self.direct = self.scores_days = task.kind == "prices"
+        self.register_buffer("weight", torch.zeros(task.factors or task.lookback, task.horizon))
+        self.profile = None if self.direct else Profile(task)
+        self.register_buffer("chosen_penalty", torch.tensor(settings.penalty or 1.0))
+
+    def forward(self, batch: Batch) -> Tensor:
+        features, offset = self._features(batch)
+        return offset + features @ self.weight
+
+    def solve(self, train: Windows, valid: Windows | None) -> None:
+        if self.profile:
+            self.profile.fit(train)
+        gram, moment = self._moments(train)
+        spectrum, basis = torch.linalg.eigh(gram)
+        variance = spectrum.mean().clamp(min=1e-12)
+
+        def weights(penalty: float) -> Tensor:
+            return basis @ (basis.T @ moment / (spectrum + penalty * variance)[:, None])
+
+        if valid is not None and self.settings.penalty is None:
+            valid_gram, valid_moment = self._moments(valid)
+
+            def validation_error(penalty: float) -> float:  # less a constant
+                weight = weights(penalty)
+                return float((weight * (valid_gram @ weight - 2 * valid_moment)).sum())
+
+            self.chosen_penalty.fill_(min(PENALTIES, key=validation_error))
+        self.weight.copy_(weights(float(self.chosen_penalty)))
+
+    def _features(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
+        """The regressors [B, C, F], and what is added back to the forecast."""
+        if self.profile is None:
+            return batch.factors, 0.0
+        plain, after = self.profile(batch)
+        level = plain.mean(dim=-1, keepdim=True)
+        return plain - level, after + level
+
+    def _moments(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        if self.profile is None:
+            return windows.factor_moments()
+        count = len(self.weight)
+        gram = self.weight.new_zeros(count, count).double()
+        moment = torch.zeros_like(self.weight).double()
+        for batch, target, mask in windows.passes(self.settings.max_windows):
+            features, offset = self._features(batch)
+            features = (features * mask.any(dim=-1, keepdim=True)).flatten(0, 1)
+            gram += features.T @ features
+            moment += features.T @ ((target - offset) * mask).flatten(0, 1)
+        return gram, moment

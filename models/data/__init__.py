@@ -1,0 +1,1 @@
+"""Rows in memory: panels, their timelines, and the settings fitted to them."""

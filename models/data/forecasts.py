@@ -1,0 +1,71 @@
+"""Forecasts from some origins as arrays, and the same as table rows."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from cyclecast.models.data.design import Design
+from cyclecast.models.data.panel import Kind
+
+LEVELS = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """O origins, N series and H steps, in the data's own units. NaN where none was made."""
+
+    kind: Kind
+    series: tuple[str, ...]
+    origins: np.ndarray  # [O] datetime64
+    times: np.ndarray  # [O, H] datetime64
+    last: np.ndarray  # [O, N]
+    forecast: np.ndarray  # [O, N, H]
+    actual: np.ndarray  # [O, N, H] NaN where not, or not yet, observed
+    quantiles: np.ndarray | None = None  # [O, N, H, 5] at `LEVELS`, once calibrated
+    p_rise: np.ndarray | None = None  # [O, N, H] the chance that a price ends above `last`
+    market_wide: bool = False  # the model read every stock of an origin, so its intervals may
+
+    @classmethod
+    def from_rows(cls, rows: pd.DataFrame, design: Design) -> Self:
+        """The inverse of `rows`, for scoring: without the intervals."""
+        origin, origins = pd.factorize(rows["origin"], sort=True)
+        names = design.series.names if design.kind == "series" else rows["series_id"].unique()
+        column, step = pd.Index(names).get_indexer(rows["series_id"]), rows["step"].to_numpy() - 1
+        forecast, actual = np.full((2, len(origins), len(names), design.horizon), np.nan)
+        forecast[origin, column, step] = rows["forecast"]
+        actual[origin, column, step] = rows["actual"]
+        last = np.full(forecast.shape[:2], np.nan)
+        last[origin, column] = rows["last"]
+        times = np.full((len(origins), design.horizon), "NaT", dtype="datetime64[us]")
+        times[origin, step] = rows["ts"]
+        return cls(design.kind, tuple(names), origins.to_numpy(), times, last, forecast, actual)
+
+    def at(self, keep: np.ndarray) -> Self:
+        """Only the origins where `keep` is true."""
+        arrays = {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, **{name: part[keep] for name, part in arrays.items()})
+
+    def rows(self) -> pd.DataFrame:
+        """One row a forecast."""
+        column, columns = self.columns()
+        return pd.DataFrame(
+            {"series_id": pd.array(self.series, dtype="str").take(column)} | columns
+        )
+
+    def columns(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Each row's position in `series`, and the other columns of `rows`."""
+        origin, column, step = at = np.nonzero(np.isfinite(self.forecast))
+        blank = np.full((len(origin), len(LEVELS)), np.nan)
+        quantiles = blank if self.quantiles is None else self.quantiles[at]
+        return column, {
+            "origin": self.origins[origin],
+            "step": step + 1,
+            "ts": self.times[origin, step],
+            "last": self.last[origin, column],
+            "forecast": self.forecast[at],
+            "actual": self.actual[at],
+            **dict(zip(LEVELS, quantiles.T, strict=True)),
+            **({} if self.p_rise is None else {"p_rise": self.p_rise[at]}),
+        }

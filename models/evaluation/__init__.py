@@ -1,0 +1,1 @@
+"""How good forecasts are: scores, backtests, the portfolio and the leak audit."""

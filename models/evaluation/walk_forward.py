@@ -1,0 +1,59 @@
+"""A backtest as the model would have lived it: refitted now and then, on matured rows only."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cyclecast.models.data.forecasts import Forecasts
+from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.inputs import Inputs
+from cyclecast.models.intervals import Calibration, Tracker
+from cyclecast.models.training.fitting import refit
+from cyclecast.models.training.workers import HERE, Workers
+
+SHORTEST_FOLD = 20  # origins; a short test gets fewer folds than were asked for
+
+Walk = Iterator[tuple[Forecaster, Forecasts]]
+
+
+def walk_forward(
+    forecaster: Forecaster,
+    inputs: Inputs,
+    origins: np.ndarray,
+    folds: int,
+    window: int | None,
+    workers: Workers = HERE,
+) -> Walk:
+    """Forecasts from `origins`, in order. `forecaster` itself is left as it is.
+
+    Each fold refits it, as a night would, on every earlier origin or on the last `window` of
+    them. A network's folds share the steps of one refit.
+    """
+    if not folds:
+        return ((forecaster, block) for block in forecaster.blocks(inputs, origins))
+    parts = np.array_split(origins, max(min(folds, len(origins) // SHORTEST_FOLD), 1))
+    known = (training_origins(int(part[0]), inputs.design.horizon, window) for part in parts)
+    jobs = [workers.submit(_refit_fold, inputs, forecaster, each, 1 / len(parts)) for each in known]
+    refitted = ((job(), part) for job, part in zip(jobs, parts, strict=True))
+    return ((child, block) for child, part in refitted for block in child.blocks(inputs, part))
+
+
+def _refit_fold(inputs: Inputs, parent: Forecaster, known: range, effort: float) -> Forecaster:
+    return refit(parent, inputs, known, effort=effort)[0]
+
+
+def catch_up(forecaster: Forecaster, inputs: Inputs, state: Calibration, origin: int) -> Tracker:
+    """A tracker at `origin`, that has followed every forecast that was open at the state's date."""
+    tracker = Tracker(state, inputs)
+    since = range(max(tracker.row - inputs.design.horizon + 1, 0), origin)
+    if tracker.row < origin and len(forecaster.usable(inputs, since)):
+        for block in forecaster.blocks(inputs, since):
+            tracker.follow(block)
+    tracker.advance(origin)
+    return tracker
+
+
+def training_origins(first: int, horizon: int, window: int | None) -> range:
+    """The origins whose last target comes before the origin `first`: the label gap."""
+    known = range(first - horizon)
+    return known[-window:] if window else known

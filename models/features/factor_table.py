@@ -1,0 +1,128 @@
+"""Every stock's factors and training labels, a byte each, computed for the rows asked for."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from cyclecast.models.data.design import Design
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.features.factors import FULL_HISTORY, Tape
+from cyclecast.models.features.peers import peer_weights
+from cyclecast.models.features.rolling import lag, rank, ratio
+from cyclecast.models.scores import ranks_stocks
+
+STEPS_PER_UNIT = 40  # so a byte spans ±3.2 standard deviations
+MISSING = -128
+CELLS_PER_BLOCK, FEWEST_ROWS = 1_000_000, 400
+PEER_WINDOW = 240
+# Each of these also appears as the mean of the stock's peers, and as the difference from that.
+WITH_PEERS = ("return_1", "return_5", "return_20", "overnight_1", "above_middle_1", "activity_1_20")
+# The peers' move is mostly noise that no factor foresees, so a label leaves part of it out.
+PEER_SHARE = 0.5
+
+
+class FactorTable:
+    """A label is the return of one day ahead: its rank or, with too few stocks, its size in σ.
+
+    Labels look ahead, and are only for training. Factors read the last `design.history` rows.
+    """
+
+    def __init__(self, design: Design, panel: Panel) -> None:
+        self.design, self.panel = design, panel
+        self.names = factor_names(design)
+        shape = panel.values.shape
+        # Zeroed memory costs nothing until it is written.
+        self._factors = np.zeros((*shape, len(self.names)), np.int8)
+        self._labels = np.zeros((*shape, design.horizon), np.int8)
+        self._sigma = np.zeros(shape, np.float32)
+        self.computed = np.zeros(shape[0], bool)
+
+    def factors(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """[..., F], standardised; zero where unknown."""
+        self._require(rows)
+        return self._factors[rows, columns] / np.float32(STEPS_PER_UNIT)
+
+    def labels(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """[..., H]; NaN where the stock did not trade on that day and the one before."""
+        self._require(rows)
+        labels = self._labels[rows, columns]
+        return np.where(labels == MISSING, np.nan, labels / np.float32(STEPS_PER_UNIT))
+
+    def sigma(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The daily return that a label of 1 stands for. Stocks that are ranked share one."""
+        self._require(rows)
+        return self._sigma[rows, columns]
+
+    def _require(self, rows: np.ndarray) -> None:
+        size = max(CELLS_PER_BLOCK // len(self.panel.series), FEWEST_ROWS)
+        while len(wanted := rows[~self.computed[rows]]):
+            start = int(wanted.min())
+            done = np.append(self.computed[start : start + size], True)
+            self._compute(start, start + int(done.argmax()))
+
+    def _compute(self, start: int, stop: int) -> None:
+        design, panel, ranked = self.design, self.panel, ranks_stocks(self.design)
+        begin = max(start + 1 - min(design.history, FULL_HISTORY), 0)
+        first, close = start - begin, panel.values[begin:stop]
+        bars = {
+            name: panel.bars[name][begin:stop] if name in panel.bars else close * np.nan
+            for name in design.bars
+        }
+        tape = Tape(close, bars, design.history, ranked, first)
+        columns = {name: _bytes(tape.standardised(cells)) for name, cells in tape.relative()}
+        columns |= {name: _bytes(cells[-tape.wanted :]) for name, cells in tape.absolute()}
+
+        sigma = np.where(tape.traded[first:], tape.sigma[-tape.wanted :], np.nan)
+        ahead = np.log(panel.values[start : stop + design.horizon])
+        ahead = np.pad(ahead, ((0, design.horizon), (0, 0)), constant_values=np.nan)
+        daily = rank(ahead - lag(ahead)) if ranked else ahead - lag(ahead)
+        steps = range(1, design.horizon + 1)
+        labels = np.stack([daily[step : step + stop - start] for step in steps], -1, dtype="f4")
+        if ranked:
+            sigma = pd.DataFrame(sigma).median(axis=1).to_numpy()[:, None]
+            columns |= _compare_with_peers(tape, first, columns, labels)
+        else:
+            labels = ratio(labels, sigma[..., None])
+        self._factors[start:stop] = np.stack([columns[name] for name in self.names], axis=-1)
+        self._labels[start:stop] = np.where(np.isnan(labels), MISSING, _bytes(labels))
+        self._sigma[start:stop] = np.nan_to_num(sigma)
+        self.computed[start:stop] = True
+
+
+def factor_names(design: Design) -> tuple[str, ...]:
+    return _names(design.bars, ranks_stocks(design)) if design.kind == "prices" else ()
+
+
+@cache
+def _names(bars: tuple[str, ...], ranked: bool) -> tuple[str, ...]:
+    cells = np.ones((1, 1))
+    tape = Tape(cells, dict.fromkeys(bars, cells), FULL_HISTORY, ranked)
+    names = [name for name, _ in (*tape.relative(), *tape.absolute())]
+    compared = [name for name in WITH_PEERS if ranked and name in names]
+    return (*names, *(f"{name}_{side}_peers" for name in compared for side in ("of", "less")))
+
+
+def _compare_with_peers(
+    tape: Tape, first: int, columns: dict[str, np.ndarray], labels: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The factors that involve peers. The peers' share is taken off `labels` in place."""
+    names = [name for name in WITH_PEERS if name in columns]
+    own = np.stack([columns[name] for name in names], axis=-1).astype(np.float32)
+    of_peers = np.full_like(own, np.nan)
+    ranks, window = np.nan_to_num(tape.ranks).astype(np.float32), tape.span(PEER_WINDOW)
+    for row, traded in enumerate(tape.traded[first:]):
+        recent = ranks[: first + row + 1][-window:, traded]
+        weights, pool = peer_weights(recent)
+        of_peers[row, traded] = weights @ own[row, traded][pool]
+        labels[row, traded] -= PEER_SHARE * (weights @ np.nan_to_num(labels[row, traded][pool]))
+    sides = {"of": of_peers, "less": own - of_peers}
+    return {
+        f"{name}_{side}_peers": _bytes(rank(cells[..., index].astype(float)))
+        for index, name in enumerate(names)
+        for side, cells in sides.items()
+    }
+
+
+def _bytes(cells: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(cells * STEPS_PER_UNIT).clip(-127, 127).round().astype(np.int8)

@@ -1,0 +1,158 @@
+"""Where fits run: in this process, or on the workers of a Dask cluster."""
+
+import threading
+import uuid
+import warnings
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+from cyclecast.models.data.design import Design
+from cyclecast.models.data.panel import Panel
+from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.inputs import Inputs, pick_device
+
+PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
+
+Result = TypeVar("Result")
+
+
+class Workers:
+    """This process alone. A job runs when its result is asked for, and never if it is not."""
+
+    def submit(
+        self, function: Callable[..., Result], inputs: Inputs, *arguments: Any
+    ) -> Callable[..., Result]:
+        """Start `function(inputs, *arguments)`. Call what this returns for its result or error.
+
+        Options given in that call, such as a progress bar, reach only a job that runs here.
+        """
+        return partial(function, inputs, *arguments)
+
+    def close(self) -> None:
+        pass
+
+
+HERE = Workers()
+
+
+class Cluster(Workers):
+    """A job starts at once, and starts again on another worker if its own is lost."""
+
+    def __init__(self, address: str, device: str) -> None:
+        if not find_spec("distributed"):
+            raise UserError('dask_scheduler needs an extra: pip install "cyclecast[dask]"')
+        from distributed import Client
+
+        self._address, self._device = address, device
+        self._sent: tuple[Panel, Any] | None = None
+        try:
+            self._client = Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"The Dask scheduler at {address} cannot be reached ({error}). Start it, or "
+                "unset dask_scheduler."
+            ) from None
+        try:
+            self._client.wait_for_workers(1, PATIENCE_SECONDS)
+            self._client.run(_imported)
+        except (TimeoutError, ImportError) as error:
+            self.close()
+            raise UserError(f"{address} needs workers that have cyclecast: {error}") from None
+
+    def submit(
+        self, function: Callable[..., Result], inputs: Inputs, *arguments: Any
+    ) -> Callable[..., Result]:
+        with warnings.catch_warnings(action="ignore"):  # that the task is large
+            # As a task, so that the scheduler can hand it out again after any loss of workers.
+            if self._sent is None or self._sent[0] is not inputs.panel:
+                name = uuid.uuid4().hex
+                sent = self._client.submit(_Rows, name, inputs.panel, key=f"rows-{name}")
+                self._sent = inputs.panel, sent
+            job = _Job(function, inputs.design, self._device, _each(_pack, arguments))
+            key = f"{function.__name__}-{uuid.uuid4().hex}"
+            return partial(self._result, self._client.submit(_run, job, self._sent[1], key=key))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _result(self, future: Any, **_: Any) -> Any:
+        from distributed import KilledWorker
+
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    return _each(_unpack, future.result(PATIENCE_SECONDS))
+                self._client.wait_for_workers(1, PATIENCE_SECONDS)
+        except KilledWorker:
+            raise TrainingError("It ended every worker that tried it. Is memory short?") from None
+        except (CancelledError, OSError) as error:  # a time-out is one too
+            raise UserError(
+                f"The Dask scheduler at {self._address} was lost, or all its workers were "
+                f"({error}). Run again: what has finished is kept."
+            ) from None
+
+
+@dataclass(frozen=True)
+class _Rows:
+    name: str
+    panel: Panel
+
+
+@dataclass(frozen=True)
+class _Job:
+    function: Callable[..., Any]
+    design: Design
+    device: str
+    arguments: tuple
+
+
+@dataclass(frozen=True)
+class _Saved:
+    """A forecaster travels as its files, which hold the source of a user's own model."""
+
+    files: dict[str, bytes]
+
+
+_turn = threading.Lock()  # fits in two threads would draw from one random generator
+_latest: dict[tuple[str, Design], Inputs] = {}
+
+
+def _imported() -> None:
+    """To call this, a worker has to import cyclecast."""
+
+
+def _run(job: _Job, rows: _Rows) -> Any:
+    with _turn:
+        if (key := (rows.name, job.design)) not in _latest:
+            _latest.clear()
+            _latest[key] = Inputs(job.design, rows.panel, pick_device(job.device))
+        return _each(_pack, job.function(_latest[key], *_each(_unpack, job.arguments)))
+
+
+def _each(change: Callable[[Any], Any], value: Any) -> Any:
+    return tuple(map(change, value)) if isinstance(value, tuple) else change(value)
+
+
+def _pack(value: Any) -> Any:
+    if not isinstance(value, Forecaster):
+        return value
+    with TemporaryDirectory() as folder:
+        value.save(Path(folder))
+        return _Saved({file.name: file.read_bytes() for file in Path(folder).iterdir()})
+
+
+def _unpack(value: Any) -> Any:
+    if not isinstance(value, _Saved):
+        return value
+    with TemporaryDirectory() as folder:
+        for name, content in value.files.items():
+            Path(folder, name).write_bytes(content)
+        return Forecaster.load(Path(folder))
