@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,8 @@ from cyclecast.models.errors import UserError
 
 Connection = duckdb.DuckDBPyConnection
 
-# MIGRATIONS[n] names the files in schema/ that take a store from format n to format n + 1.
-MIGRATIONS: list[list[str]] = [["sources.sql", "results.sql", "evaluation.sql"]]
+# The SQL files of MIGRATIONS[n], in the order of their names, take format n to format n + 1.
+MIGRATIONS = [Path(__file__).with_name("schema") / str(number) for number in (1, 2)]
 LOCK_PATIENCE_SECONDS = 600
 LARGE_FRAME = 50_000
 THREADS = min(cpu_count(), 8)  # each needs memory of its own
@@ -208,6 +207,6 @@ def _migrate(connection: Connection, stored: int, path: Path) -> None:
             f"format {len(MIGRATIONS)}. Upgrade cyclecast. Nothing was changed."
         )
     for version in range(stored, len(MIGRATIONS)):
-        for name in MIGRATIONS[version]:
-            connection.execute((files(__package__) / "schema" / name).read_text(encoding="utf-8"))
+        for file in sorted(MIGRATIONS[version].glob("*.sql")):
+            connection.execute(file.read_text(encoding="utf-8"))
         connection.execute(f"CREATE OR REPLACE TABLE store_format AS SELECT {version + 1} version")

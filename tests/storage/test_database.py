@@ -72,7 +72,7 @@ def test_an_older_store_is_migrated_whole_and_a_newer_one_is_refused(
     step = tmp_path / "next.sql"
     step.write_text("ALTER TABLE state ADD COLUMN note VARCHAR DEFAULT 'new'")
     with monkeypatch.context() as later_release:
-        later_release.setattr(store, "MIGRATIONS", [*store.MIGRATIONS, [str(step)]])
+        later_release.setattr(store, "MIGRATIONS", [*store.MIGRATIONS, step.parent])
         assert project.database.query("SELECT value, note FROM state").values.tolist() == [
             ["1", "new"]
         ]
