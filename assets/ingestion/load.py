@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from cyclecast.assets.ingestion import pool
-from cyclecast.assets.ingestion.feeds import pull
+from cyclecast.assets.ingestion.feeds.pull import pull
 from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, feed_folder, find_files
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
 from cyclecast.assets.ingestion.settings import READING, SourceSettings

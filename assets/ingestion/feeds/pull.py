@@ -11,10 +11,14 @@ import pandas as pd
 from filelock import FileLock
 from tenacity import Retrying, stop_after_attempt, wait_exponential
 
-from cyclecast.assets.ingestion.clients import CLIENTS, Client
 from cyclecast.assets.ingestion.codes import spell
+from cyclecast.assets.ingestion.feeds.baostock import BaoStock
+from cyclecast.assets.ingestion.feeds.client import Client
+from cyclecast.assets.ingestion.feeds.tushare import Tushare
+from cyclecast.assets.ingestion.feeds.yahoo import Yahoo
 from cyclecast.assets.ingestion.settings import SourceSettings
 
+CLIENTS: dict[str, type[Client]] = {"baostock": BaoStock, "tushare": Tushare, "yfinance": Yahoo}
 DEFAULT_START = date(2010, 1, 1)
 OVERLAP = timedelta(days=10)  # asked for again, to pick up corrections
 GIVE_UP_AFTER = 3  # stocks in a row that fail: the service is down
