@@ -11,8 +11,8 @@ from cyclecast.assets.ingestion import pool
 from cyclecast.assets.ingestion.feeds.pull import pull
 from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, feed_folder, find_files
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
+from cyclecast.assets.ingestion.reading import NotData, Reading
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
-from cyclecast.assets.ingestion.table import NotData, Reading
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.raw import FileRecord, Load, count_rows, file_records
 from cyclecast.models.errors import UserError

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
+from cyclecast.assets.ingestion.reading import KEY
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.splice import EDGE_ROWS, moves_differ, splice_scale
-from cyclecast.assets.ingestion.table import KEY
 from cyclecast.assets.storage.raw import ANCHORED, Load
 
 SERIES = ["series_id", "basis"]

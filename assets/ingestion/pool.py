@@ -10,8 +10,8 @@ from functools import partial
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.files import DataFile
 from cyclecast.assets.ingestion.read import read_file
+from cyclecast.assets.ingestion.reading import Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.assets.ingestion.table import Reading
 from cyclecast.models.errors import UserError
 
 FEWEST_FILES = 500  # that repay starting other processes

@@ -8,16 +8,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cyclecast.assets.ingestion.channels import read_channels
 from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name
-from cyclecast.assets.ingestion.header import NoTable
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
 from cyclecast.assets.ingestion.names import MEANINGS, plain
-from cyclecast.assets.ingestion.prices import read_bars
+from cyclecast.assets.ingestion.reading import KEY, NotData, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.assets.ingestion.sheets import Sheet, read_sheets
-from cyclecast.assets.ingestion.side_tables import read_side_table, recognise
-from cyclecast.assets.ingestion.table import CONFLICTING, KEY, REPEATED, NotData, Reading, Table
+from cyclecast.assets.ingestion.sheets.containers import read_sheets
+from cyclecast.assets.ingestion.sheets.header import NoTable
+from cyclecast.assets.ingestion.sheets.sheet import Sheet
+from cyclecast.assets.ingestion.tables.prices import read_bars
+from cyclecast.assets.ingestion.tables.series import read_channels
+from cyclecast.assets.ingestion.tables.side_tables import read_side_table, recognise
+from cyclecast.assets.ingestion.tables.table import CONFLICTING, REPEATED, Table
 from cyclecast.models.errors import UserError
 
 FAULTS = ("wrong number of cells", "unreadable date", "unreadable number", "no stock code")

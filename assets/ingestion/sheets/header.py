@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from cyclecast.assets.ingestion import limits
+from cyclecast.assets.ingestion.cells.dates import DATE_LIKE
 from cyclecast.assets.ingestion.codes import A_SHARE
-from cyclecast.assets.ingestion.dates import DATE_LIKE
 from cyclecast.assets.ingestion.names import KNOWN, MEANINGS, VENDORS, plain
 from cyclecast.models.errors import UserError
 

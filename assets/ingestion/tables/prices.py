@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion.names import BASES, plain, shares_per_figure, stated_basis
+from cyclecast.assets.ingestion.reading import Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.assets.ingestion.table import Reading, Table, texts
+from cyclecast.assets.ingestion.tables.table import Table, texts
 from cyclecast.models.errors import UserError
 
 # A row is set aside when one of these cannot be read. In the others, the cell is left blank.

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.dates import read_times
+from cyclecast.assets.ingestion.cells.dates import read_times
+from cyclecast.assets.ingestion.cells.numbers import read_numbers
 from cyclecast.assets.ingestion.names import KNOWN, plain, shares_per_figure
-from cyclecast.assets.ingestion.numbers import read_numbers
-from cyclecast.assets.ingestion.table import Reading, Table, texts
+from cyclecast.assets.ingestion.reading import Reading
+from cyclecast.assets.ingestion.tables.table import Table, texts
 from cyclecast.models.errors import UserError
 
 PER_SHARE = ["dividend", "new_shares", "bonus", "transfer", "rights"]

@@ -6,11 +6,18 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion import limits
+from cyclecast.assets.ingestion.cells.numbers import Numbers, read_numbers
 from cyclecast.assets.ingestion.codes import A_SHARE, file_stem, spell_codes
 from cyclecast.assets.ingestion.names import TICKER, field_in_name, plain
-from cyclecast.assets.ingestion.numbers import Numbers, read_numbers
-from cyclecast.assets.ingestion.prices import HELPERS, OTHERS, VITAL, file_basis, refuse_subtracted
-from cyclecast.assets.ingestion.table import NotData, Reading, Table, texts
+from cyclecast.assets.ingestion.reading import NotData, Reading
+from cyclecast.assets.ingestion.tables.prices import (
+    HELPERS,
+    OTHERS,
+    VITAL,
+    file_basis,
+    refuse_subtracted,
+)
+from cyclecast.assets.ingestion.tables.table import Table, texts
 from cyclecast.models.errors import UserError
 
 NOT_CLOSES = {*VITAL, *OTHERS, *HELPERS, "weight"} - {"close", "adj_close", "factor"}

@@ -7,11 +7,10 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 from charset_normalizer import from_bytes
@@ -19,28 +18,13 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.files import is_data_file
-from cyclecast.assets.ingestion.header import TICKER_ROWS, TOP_LINES, NoTable, find_header
+from cyclecast.assets.ingestion.sheets.delimited import read_delimited
+from cyclecast.assets.ingestion.sheets.header import TICKER_ROWS, NoTable
+from cyclecast.assets.ingestion.sheets.sheet import Sheet
 from cyclecast.models.errors import UserError
 
 DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
 UNSUPPORTED = (csv.Error, NotImplementedError, RuntimeError)  # the last two: locked archives
-
-
-@dataclass
-class Sheet:
-    name: str  # of the file, archive member or worksheet; may hold a code or a date
-    headers: list[str]
-    columns: list[pa.ChunkedArray]
-    lines: np.ndarray  # [rows] where each row is in the file, from 1
-    remarks: list[str] = field(default_factory=list)  # the text above and below the table
-    tickers: list[str] = field(default_factory=list)  # a second header row, one for each column
-    misshapen: list[tuple[int, str]] = field(default_factory=list)  # line and text
-    separator: str = ""
-    optional: bool = False  # a worksheet, which may be a cover page
-
-    def text(self, row: int) -> str:
-        cells = (column[row].as_py() for column in self.columns[:30])
-        return ",".join("" if cell is None else str(cell) for cell in cells)
 
 
 def read_sheets(name: str, data: bytes) -> list[Sheet]:
@@ -73,7 +57,7 @@ def _unpack(name: str, data: bytes, depth: int) -> Iterator[Sheet]:
         for member in sorted(filter(is_data_file, archive.namelist())):
             yield from _unpack(f"{name}/{member}", archive.read(member), depth + 1)
     else:
-        yield _delimited(name, _to_utf8(data))
+        yield read_delimited(name, _to_utf8(data))
 
 
 def _gunzip(data: bytes) -> bytes:
@@ -123,7 +107,9 @@ def _workbook(name: str, data: bytes) -> Iterator[Sheet]:
         rows = sheet.to_python()
         csv.writer(text).writerows([_cell_text(cell) for cell in row] for row in rows)
         try:
-            yield replace(_delimited(f"{name}/{title}", text.getvalue().encode()), optional=True)
+            yield replace(
+                read_delimited(f"{name}/{title}", text.getvalue().encode()), optional=True
+            )
         except NoTable:
             continue  # a cover page or notes
 
@@ -131,76 +117,3 @@ def _workbook(name: str, data: bytes) -> Iterator[Sheet]:
 def _cell_text(cell: object) -> str:
     """Excel keeps every number as a float, codes and 20230428 dates included."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _delimited(name: str, data: bytes) -> Sheet:
-    top = _first_lines(data)
-    header = find_header([line.decode(errors="replace") for line in top])
-    body = memoryview(data)[sum(map(len, top[: header.lines])) :]
-    if header.separator == " ":
-        body = memoryview(re.sub(rb"(?m)^ +| +(?=[ \r\n]|\Z)", b"", body))
-    limits.check(data.count(b"\n"), limits.FILE_ROWS, "rows")
-    skipped: dict[int, str] = {}
-
-    def skip(row: pyarrow.csv.InvalidRow) -> str:
-        skipped[row.number] = row.text
-        return "skip"
-
-    keys = [str(position) for position in range(len(header.names))]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(body),
-        pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**24),
-        pyarrow.csv.ParseOptions(
-            delimiter=header.separator,
-            newlines_in_values=b'"' in data,
-            ignore_empty_lines=False,  # so that line numbers stay true
-            invalid_row_handler=skip,
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(keys, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
-    count = len(table) + len(skipped)
-    lines = np.delete(np.arange(count), np.array(list(skipped), int) - 1) + header.lines + 1
-    sheet = Sheet(name, header.names, table.columns, lines, header.remarks, header.tickers)
-    sheet.separator = header.separator
-    if len(table) and "\n" in str(table.columns[-1][-1]) and data.count(b'"') % 2:
-        raise UserError(f"line {lines[-1]} opens a quote that is never closed.")
-    if not data.endswith((b"\n", b"\r")) and count not in skipped:
-        _refuse_cut_cell(table.columns[-1], count + header.lines)
-    for number, text in skipped.items():
-        if not _is_row(text, header.separator):
-            sheet.remarks.append(text)
-        elif "\n" in text.strip():
-            raise UserError(f"line {number + header.lines} opens a quote that is never closed.")
-        elif number == count and not data.endswith((b"\n", b"\r")):
-            raise UserError(
-                f"it stops in the middle of line {number + header.lines}, so it is half-written. "
-                "Export it again."
-            )
-        else:
-            sheet.misshapen.append((number + header.lines, text[:500]))
-    return sheet
-
-
-def _refuse_cut_cell(column: pa.ChunkedArray, line: int) -> None:
-    """With no line ending, a last number shorter than any above it was cut off."""
-    lengths = pc.utf8_length(column).fill_null(0).to_numpy()
-    above = lengths[:-1][lengths[:-1] > 0]
-    if len(above) >= 20 and 0 < lengths[-1] < above.min() and not str(column[-1]).isalpha():
-        raise UserError(
-            f"it seems to stop in the middle of line {line}, at {column[-1].as_py()!r}, so it is "
-            "half-written. Export it again, or if it is whole, end it with a line break."
-        )
-
-
-def _first_lines(data: bytes) -> list[bytes]:
-    lines = re.finditer(rb"[^\r\n]*(?:\r*\n|\r|\Z)", data)
-    return [line.group() for line, _ in zip(lines, range(TOP_LINES), strict=False)]
-
-
-def _is_row(text: str, separator: str) -> bool:
-    """Data starts with a digit or a code, or has a number for a cell. A footer does neither."""
-    return bool(re.search(rf"""^["']?(\d|\w\w\.\d)|{re.escape(separator)}"?-?\d""", text))

@@ -1,6 +1,5 @@
 """A sheet whose columns are understood, and what reading one gives."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -8,40 +7,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cyclecast.assets.ingestion.codes import code_in_name, spell_codes
-from cyclecast.assets.ingestion.dates import (
+from cyclecast.assets.ingestion.cells.dates import (
     DATE_LIKE,
     Times,
     date_in_name,
     read_times,
     zone_offsets,
 )
-from cyclecast.assets.ingestion.header import NoTable
+from cyclecast.assets.ingestion.cells.numbers import Numbers, read_numbers
+from cyclecast.assets.ingestion.codes import code_in_name, spell_codes
 from cyclecast.assets.ingestion.names import WORDS, find_columns, find_vendor, plain
-from cyclecast.assets.ingestion.numbers import Numbers, read_numbers
+from cyclecast.assets.ingestion.reading import KEY, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.assets.ingestion.sheets import Sheet
+from cyclecast.assets.ingestion.sheets.header import NoTable
+from cyclecast.assets.ingestion.sheets.sheet import Sheet
 from cyclecast.models.errors import UserError
 
-KEY = ["series_id", "ts", "basis"]
 QUOTED_ROWS = 1000  # set aside with their text, for each file and reason
 TEXT = pd.StringDtype("pyarrow", np.nan)
 REPEATED = "repeats another row"
 CONFLICTING = "same time as another row, with other values"
-
-
-@dataclass
-class Reading:
-    table: str  # "prices", "series", or a side table
-    rows: pd.DataFrame
-    rejected: list[pd.DataFrame]  # rows for the quarantine, one frame for each reason
-    layout: str
-    columns: dict[str, str]  # meaning to header
-    notes: list[str] = field(default_factory=list)
-
-
-class NotData(UserError):
-    """A sound table that the dataset has no use for. Its text completes "It is ..."."""
 
 
 class Table:

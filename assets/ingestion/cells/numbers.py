@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from cyclecast.assets.ingestion.names import WORDS
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.assets.ingestion.sheets import Sheet
+from cyclecast.assets.ingestion.sheets.sheet import Sheet
 from cyclecast.models.errors import UserError
 
 MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "万": 1e4, "亿": 1e8}

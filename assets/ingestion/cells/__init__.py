@@ -1,0 +1,1 @@
+"""What a column of cells says: dates and numbers in any common spelling."""

@@ -1,0 +1,1 @@
+"""From bytes to sheets: named columns of cells, with no meaning yet."""
