@@ -6,14 +6,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, Self, get_origin
 
 import tomlkit
 from filelock import FileLock
-from pydantic import Field, HttpUrl, ValidationError, field_validator
+from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
 
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
+from cyclecast.assets.storage.external.address import Address
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError, describe_invalid
 
@@ -34,6 +35,14 @@ class DatasetSettings(SourceSettings, Recipe):
     keep_versions: int = Field(30, ge=1)
     dask_scheduler: str | None = None  # such as "tcp://10.0.0.5:8786"
     webhook: Annotated[HttpUrl | None, Field(repr=False)] = None
+    forecast_table: str | None = None  # which every live forecast is added to
+    forecast_database: Address | None = None  # that holds it, if not `database`
+
+    @model_validator(mode="after")
+    def _table_has_a_database(self) -> Self:
+        if self.forecast_table and not (self.forecast_database or self.database):
+            raise ValueError("forecast_table needs forecast_database, such as sqlite:///out.db")
+        return self
 
     @field_validator("schedule")
     @classmethod
@@ -83,6 +92,10 @@ def validate(name: str, table: dict[str, Any]) -> DatasetSettings:
 def draft_dataset(project: Project, name: str, paths: list[str], overrides: list[str]) -> dict:
     """The table that `cyclecast add` would write: earlier settings stay, and paths add up."""
     _check_name(name)
+    if any("://" in path for path in paths):  # not quoted, since it may hold a password
+        raise UserError(
+            "A URL is no path. Read a database with --set database=URL --set query=SQL."
+        )
     table = apply_overrides(_listed(project).get(name, {}), overrides)
     paths = [*table.get("paths", []), *(_portable(project, path) for path in paths)]
     return table | {"paths": list(dict.fromkeys(paths))}
@@ -156,7 +169,7 @@ def _parse_value(key: str, text: str) -> Any:
     field = DatasetSettings.model_fields.get(key)
     if field and get_origin(field.annotation) is list and not text.startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
-    if key.startswith("columns."):  # a header may look like a number
+    if key.startswith("columns.") or key == "forecast_table":  # a name may look like a number
         return text
     try:
         return tomllib.loads(f"value = {text}")["value"]

@@ -26,7 +26,8 @@ def load_and_clean(
     strict: bool = False,
     say: Callable[[str], None] = lambda note: None,
 ) -> Profile:
-    for note in ingest(project, name, settings, strict).notes:
+    loaded = ingest(project, name, settings, strict)
+    for note in [*loaded.notes, *loaded.refused, *loaded.stale]:
         say(note)
     return clean(project, name, settings)
 

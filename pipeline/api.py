@@ -14,6 +14,7 @@ from filelock import Timeout
 
 from cyclecast.assets import config
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.forecasts.delivery import export_to_table
 from cyclecast.assets.forecasts.latest import latest_forecast
 from cyclecast.assets.project import Project
 from cyclecast.assets.promotion import contest, succession
@@ -32,8 +33,14 @@ Folder = Path | str
 Settings = Mapping[str, Any] | None
 
 
-def add(name: str, *paths: Folder, settings: Settings = None, folder: Folder = ".") -> "Profile":
-    """Register files, folders or globs under a name, load them, and say what was understood."""
+def add(
+    name: str, *paths: Folder, settings: Settings = None, reread: bool = False, folder: Folder = "."
+) -> "Profile":
+    """Register files, folders or globs under a name, load them, and say what was understood.
+
+    With `reread`, a feed or query is asked for all its rows again.
+    """
+    from cyclecast.assets.ingestion.feeds.pull import ask_to_reread
     from cyclecast.assets.refresh import load_and_clean
 
     project = Project.at(folder)
@@ -42,6 +49,8 @@ def add(name: str, *paths: Folder, settings: Settings = None, folder: Folder = "
     )
     dataset = Dataset(project, name, config.validate(name, table))
     with dataset.locked():
+        if reread:
+            ask_to_reread(project, name, dataset.settings)
         is_new = cleaned.load_profile(dataset.database, name) is None
         try:
             profile = load_and_clean(project, name, dataset.settings, True, dataset.say)
@@ -91,9 +100,22 @@ def table(name: str, table: str, *, folder: Folder = ".") -> pd.DataFrame:
     return tables.read_table(_open(name, folder).database, name, table)
 
 
-def export(name: str, table: str, out: Folder, *, folder: Folder = ".") -> int:
-    """Write a table to a .csv or .parquet file, and return its number of rows."""
-    return tables.export_table(_open(name, folder).database, name, table, Path(out))
+def export(
+    name: str,
+    table: str,
+    out: Folder | None = None,
+    *,
+    to_table: str | None = None,
+    database: str | None = None,
+    folder: Folder = ".",
+) -> int:
+    """Write a table to a .csv or .parquet file, or to a database's. Returns its number of rows."""
+    dataset = _open(name, folder)
+    if to_table and not out:
+        return export_to_table(dataset, table, to_table, database)
+    if to_table or database or not out or "://" in str(out):
+        raise UserError("Give either --out FILE, or --to-table NAME with --database URL.")
+    return tables.export_table(dataset.database, name, table, Path(out))
 
 
 def leaderboard(name: str, *, folder: Folder = ".") -> pd.DataFrame:

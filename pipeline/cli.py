@@ -28,11 +28,13 @@ def add(
     name: Annotated[str, typer.Argument(help="What to call the dataset.")],
     paths: Annotated[list[str] | None, typer.Argument(help="Files, folders or globs.")] = None,
     set_: Set = None,
+    reread: Annotated[bool, typer.Option("--reread", help="Pull all rows again.")] = False,
 ) -> None:
     """Register files as a dataset, load them, and print what was understood."""
     from cyclecast import api, terminal
 
-    terminal.show_profile(name, api.add(name, *(paths or []), settings=_settings(set_)))
+    profile = api.add(name, *(paths or []), settings=_settings(set_), reread=reread)
+    terminal.show_profile(name, profile)
 
 
 @app.command()
@@ -76,12 +78,15 @@ def night(name: AnyName = None) -> None:
 def export(
     name: Name,
     table: Annotated[str, typer.Argument(help="Such as clean, features, backtest or forecasts.")],
-    out: Annotated[Path, typer.Option(help="A .csv or .parquet file.")],
+    out: Annotated[str | None, typer.Option(help="A .csv or .parquet file.")] = None,
+    to_table: Annotated[str | None, typer.Option(help="A table of a database instead.")] = None,
+    database: Annotated[str | None, typer.Option(help="Without a URL, the dataset's.")] = None,
 ) -> None:
-    """Write one table of a dataset to a file."""
+    """Write one table of a dataset to a file or a database."""
     from cyclecast import api, terminal
 
-    terminal.say(f"Wrote {api.export(name, table, out):,} rows to {out}")
+    rows = api.export(name, table, out, to_table=to_table, database=database)
+    terminal.say(f"Wrote {rows:,} rows to {out or to_table}")
 
 
 @app.command()

@@ -8,6 +8,7 @@ import tzlocal
 from cyclecast import jobs
 from cyclecast.assets.config import NIGHTLY, dataset_names, load_settings
 from cyclecast.assets.dataset import Dataset, digest
+from cyclecast.assets.forecasts.delivery import undelivered
 from cyclecast.assets.orchestration import PARTITION_TAG
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import cleaned
@@ -33,7 +34,7 @@ def plan_night(dataset: Dataset) -> list[dg.AssetKey]:
         return [asset.key for asset in jobs.CHAIN]
     new_files = has_new_data(dataset.project, dataset.name, dataset.settings)
     # Rows may also have come in through `cyclecast add`, or on a night that then failed.
-    if new_files or dataset.state("maintained") != dataset.rows_stamp():
+    if new_files or dataset.state("maintained") != dataset.rows_stamp() or undelivered(dataset):
         return [asset.key for asset in jobs.NIGHT]
     return []
 

@@ -34,3 +34,12 @@ def real_data():
     if not folder:
         pytest.skip("CYCLECAST_TEST_DATA does not name the folder of real data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def server(request, tmp_path, monkeypatch):
+    """The user's own database, empty."""
+    from databases import empty_database
+
+    with empty_database(request.param, tmp_path, monkeypatch) as database:
+        yield database

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.calibration import latest_calibration
+from cyclecast.assets.forecasts.delivery import deliver
 from cyclecast.assets.forecasts.latest import report_missing_day
 from cyclecast.assets.forecasts.origins import nightly_origins
 from cyclecast.assets.promotion.succession import current_champion, shadows
@@ -60,6 +61,7 @@ def issue_forecasts(dataset: Dataset) -> int:
         for run_id, state in states.items():
             ledger.put_calibration(connection, dataset.name, run_id, state)
         journal.set_state(connection, dataset.name, "issued", stamp)
+    deliver(dataset)
     _score_matured(dataset, champion)
     return len(parts[0])
 

@@ -14,7 +14,9 @@ def raw(dataset: OpenDataset) -> dg.MaterializeResult:
     for note in loaded.notes:
         dataset.say(note)
     for reason in loaded.refused:
-        dataset.record("failed", f"A file was not loaded: {reason}")
+        dataset.record("failed", reason)
+    for reason in loaded.stale:
+        dataset.record("stale", reason)
     counts = ("files_read", "files_unchanged", "rows_added", "rows_revised", "rows_quarantined")
     figures = {name: getattr(loaded, name) for name in counts}
     return dg.MaterializeResult(metadata=described(dataset, "raw", **figures))

@@ -30,7 +30,9 @@ def is_data_file(relative: str) -> bool:
 
 
 def feed_folder(project: Project, name: str, settings: SourceSettings) -> Path:
-    return project.rows_home / "feeds" / name / str(settings.feed)
+    """Each query has its own, so that the rows of one that was replaced leave the dataset."""
+    source = settings.feed or f"query-{settings.digest(['database', 'query'])[:8]}"
+    return project.rows_home / "feeds" / name / source
 
 
 def find_files(
@@ -39,7 +41,7 @@ def find_files(
     """The files, oldest first so that a newer one has the last word, and the paths with none."""
     listed: list[tuple[str, str | None]] = [(path, None) for path in settings.paths]
     listed += [(path, table) for table in SIDE_TABLES for path in getattr(settings, table)]
-    if settings.feed:
+    if settings.pulls:
         listed.append((str(feed_folder(project, name, settings)), None))
     found: dict[str, DataFile] = {}
     barren = []

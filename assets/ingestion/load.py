@@ -9,7 +9,7 @@ import pandas as pd
 
 from cyclecast.assets.ingestion import pool
 from cyclecast.assets.ingestion.feeds.pull import pull
-from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, feed_folder, find_files
+from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, find_files
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
 from cyclecast.assets.ingestion.reading import NotData, Reading
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
@@ -28,6 +28,7 @@ class Ingested:
     total_rows: int = 0
     notes: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)  # one message for each broken file
+    stale: list[str] = field(default_factory=list)  # of a feed that has stopped delivering
 
 
 def ingest(project: Project, name: str, settings: SourceSettings, strict: bool = False) -> Ingested:
@@ -36,9 +37,8 @@ def ingest(project: Project, name: str, settings: SourceSettings, strict: bool =
     A broken file loads nothing and is listed in `refused`. With `strict`, or when there are no
     rows at all, it is an error and nothing is stored.
     """
-    result = Ingested()
-    if settings.feed:
-        result.refused += pull(feed_folder(project, name, settings), settings)
+    pulled = pull(project, name, settings)
+    result = Ingested(notes=pulled.notes, refused=pulled.failures, stale=pulled.stale)
     files, barren = find_files(project, name, settings)
     result.notes += [f"No data files were found at {path}." for path in barren]
     with project.database.write() as connection:
@@ -57,7 +57,7 @@ def ingest(project: Project, name: str, settings: SourceSettings, strict: bool =
 
 def has_new_data(project: Project, name: str, settings: SourceSettings) -> bool:
     """Whether `ingest` may have work to do. No file is opened."""
-    if settings.feed:
+    if settings.pulls:
         return True
     with project.database.read() as connection:
         records = file_records(connection, name)
@@ -106,7 +106,7 @@ class _Loader:
         self.result.notes.append(f"{len(unlisted)} file(s) left the paths, and so did their rows.")
         # The other files may hold some of the same rows.
         self.known = {key: replace(record, sha256="") for key, record in self.known.items()}
-        self.dropped = True
+        self.dropped, self.load.unlisted = True, unlisted
 
     def read(self, files: list[DataFile]) -> None:
         waiting = 0
@@ -229,7 +229,7 @@ class _Loader:
         result.files_read = sum(
             record.load_id == load.id and not record.refusal for record in self.records.values()
         )
-        result.files_unchanged = len(files) - result.files_read - len(result.refused)
+        result.files_unchanged = len(files) - result.files_read - len(broken)
         result.rows_added, result.rows_revised = load.added, load.revised
         result.rows_quarantined = load.quarantined
         if passed := self.passed_over:

@@ -9,6 +9,7 @@ from zoneinfo import available_timezones
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from cyclecast.assets.ingestion.names import MEANINGS
+from cyclecast.assets.storage.external.address import Address
 
 Route = Literal["factor", "factors", "adj_close", "prev_close", "dividends", "actions"]
 
@@ -48,6 +49,14 @@ class SourceSettings(BaseModel):
 
     feed: Literal["baostock", "tushare", "yfinance"] | None = None
     symbols: list[str] = []
+    database: Address | None = None  # an SQLAlchemy URL
+    query: str | None = None
+    reread_days: int = Field(10, ge=1, le=36_500)  # that a feed or query is always asked for again
+    database_timeout: float = Field(600, ge=0.1, le=86_400)  # seconds, for any one answer
+
+    @property
+    def pulls(self) -> bool:
+        return bool(self.feed or self.query)
 
     def digest(self, names: Iterable[str] | None = None) -> str:
         """A hash of the named settings, or of all those declared here."""
@@ -75,6 +84,8 @@ class SourceSettings(BaseModel):
     def _consistent(self) -> Self:
         if self.feed and not self.symbols:
             raise ValueError("a feed needs symbols, such as symbols=600036.SH,000001.SZ")
+        if self.query and (self.feed or not self.database):
+            raise ValueError("a query needs a database, such as sqlite:///meters.db, and no feed")
         if self.adjusted and self.adjust_from:
             raise ValueError("adjusted=true with adjust_from would adjust twice; drop one")
         named = [*self.targets, *self.past_covariates, *self.known_covariates]

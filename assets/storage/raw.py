@@ -65,6 +65,7 @@ class Load:
         self.id = last_load(connection, dataset) + 1
         self.added = self.revised = self.quarantined = 0
         self._series: set[str] = set()  # that this load has added
+        self.unlisted: list[str] = []  # files whose rows pass to any file that has their keys
         self._run(
             """CREATE OR REPLACE TEMP TABLE unconfirmed AS
             SELECT series_id, ts, basis FROM raw WHERE dataset = $dataset LIMIT 0"""
@@ -101,6 +102,13 @@ class Load:
         span = {"first": rows["ts"].min(), "last": rows["ts"].max()}
         differs = " OR ".join(_differs(name, name in rows) for name in [*FIGURES, "utc_offset"])
         anchored = ", ".join(f"raw.{name}, raw.{name}_scale" for name in ANCHORED)
+        if self.unlisted:
+            self._run(
+                f"""UPDATE raw SET file = new.file, line = new.line FROM new WHERE {SAME_KEY}
+                AND dataset = $dataset AND raw.file IN (SELECT unnest($unlisted))""",
+                new,
+                unlisted=self.unlisted,
+            )
         self.connection.execute(f"DELETE FROM unconfirmed raw USING new WHERE {SAME_KEY}")
         return self._run(
             f"""SELECT position, {differs} AS differs, raw.file = new.file AS same_file, {anchored}

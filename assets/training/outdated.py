@@ -15,6 +15,7 @@ OPERATIONAL = {
     "dask_scheduler",
     "paths",
     "symbols",
+    *("database", "database_timeout", "reread_days", "forecast_table", "forecast_database"),
 }
 
 

@@ -1,89 +1,57 @@
-"""Keeps one Parquet file a stock up to date from a vendor. It is then read like any other file."""
+"""Pulls a dataset's feed or query into its folder of files."""
 
-import time
-from collections.abc import Callable
-from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
-from urllib.parse import quote
 
-import pandas as pd
 from filelock import FileLock
-from tenacity import Retrying, stop_after_attempt, wait_exponential
 
-from cyclecast.assets.ingestion.codes import spell
-from cyclecast.assets.ingestion.feeds.baostock import BaoStock
-from cyclecast.assets.ingestion.feeds.client import Client
-from cyclecast.assets.ingestion.feeds.tushare import Tushare
-from cyclecast.assets.ingestion.feeds.yahoo import Yahoo
+from cyclecast.assets.ingestion.feeds.bars import Pulled, pull_bars
+from cyclecast.assets.ingestion.files import feed_folder
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.project import Project
+from cyclecast.assets.storage.cleaned import load_profile
+from cyclecast.models.errors import UserError
 
-CLIENTS: dict[str, type[Client]] = {"baostock": BaoStock, "tushare": Tushare, "yfinance": Yahoo}
-DEFAULT_START = date(2010, 1, 1)
-OVERLAP = timedelta(days=10)  # asked for again, to pick up corrections
-GIVE_UP_AFTER = 3  # stocks in a row that fail: the service is down
+REREAD = ".reread"  # stays until everything has been read again
 
 
-def pull(folder: Path, settings: SourceSettings) -> list[str]:
-    """Fetch what each symbol lacks, and return a message for each that failed."""
+def pull(project: Project, name: str, settings: SourceSettings) -> Pulled:
+    """What was pulled before stays, whatever fails. With nothing at all, a failure is raised."""
+    if not settings.pulls:
+        return Pulled()
+    folder = feed_folder(project, name, settings)
     folder.mkdir(parents=True, exist_ok=True)
-    failures, in_a_row = [], 0
-    with FileLock(folder / ".lock"), closing(CLIENTS[str(settings.feed)]()) as client:
-        for symbol in dict.fromkeys(map(spell, settings.symbols)):
-            path = folder / f"{quote(symbol, safe='')}.parquet"
-            try:
-                _update(path, symbol, client, settings)
-                in_a_row = 0
-            except Exception as error:  # each client has errors of its own
-                failures.append(f"Cannot fetch {symbol} from {settings.feed}: {error}")
-                in_a_row += 1
-            if in_a_row == GIVE_UP_AFTER:
-                return [*failures, f"Gave up on {settings.feed}. The next run goes on from here."]
-    return failures
+    with FileLock(folder / ".lock"):
+        pulled = Pulled()
+        try:
+            if settings.feed:
+                pulled = pull_bars(folder, settings)
+            else:
+                pulled.notes += _pull_query(project, name, settings, folder)
+        except UserError as error:
+            source = f"the query from {settings.database}" if settings.query else settings.feed
+            pulled.failures.append(f"Cannot read {source}: {error}")
+    if pulled.failures and not any(folder.rglob("*.parquet")):
+        raise UserError("\n".join(pulled.failures))
+    return pulled
 
 
-def _update(path: Path, symbol: str, client: Client, settings: SourceSettings) -> None:
-    def fetch(first: date, last: date) -> pd.DataFrame:
-        time.sleep(client.pause)
-        return _patiently(lambda: client.fetch(symbol, first, last))
-
-    start, end = settings.start or DEFAULT_START, settings.end or date.today()
-    stored = pd.read_parquet(path) if path.exists() else pd.DataFrame()
-    if stored.attrs.get("start", "9999") > str(start):  # never asked for this far back
-        stored = pd.DataFrame()
-    first = pd.Timestamp(stored["date"].max()).date() - OVERLAP if len(stored) else start
-    while first <= end:
-        last = min(end, first + timedelta(days=365 * client.years))
-        new = fetch(first, last)
-        if _rescaled(stored, new):
-            stored, new = pd.DataFrame(), fetch(start, last)
-        if len(new):
-            rows = pd.concat([stored, new]).drop_duplicates("date", keep="last")
-            stored = _save(rows.sort_values("date", ignore_index=True), stored, path, start)
-        first = last + timedelta(days=1)
-    if stored.empty:
-        raise LookupError("it has no bars. Check the symbol.")
+def ask_to_reread(project: Project, name: str, settings: SourceSettings) -> None:
+    """Have the next pull fetch every row again."""
+    if not settings.pulls:
+        raise UserError(f"{name} has no feed or query. A file is read again whenever it changes.")
+    folder = feed_folder(project, name, settings)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / REREAD).touch()
 
 
-def _patiently(request: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-    """The waits, 10, 20 and 40 seconds, outlast a limit on calls per minute."""
-    waits = wait_exponential(multiplier=10)
-    return Retrying(stop=stop_after_attempt(4), wait=waits, reraise=True)(request)
+def _pull_query(project: Project, name: str, settings: SourceSettings, folder: Path) -> list[str]:
+    from cyclecast.assets.ingestion.feeds.query import pull_query
 
-
-def _rescaled(stored: pd.DataFrame, new: pd.DataFrame) -> bool:
-    """Yahoo rescales a stock's whole history at each dividend or split."""
-    if "Adj Close" not in stored or new.empty:
-        return False
-    both = stored.merge(new, on="date")
-    return both.empty or abs(both["Adj Close_x"].iloc[0] / both["Adj Close_y"].iloc[0] - 1) > 1e-5
-
-
-def _save(rows: pd.DataFrame, stored: pd.DataFrame, path: Path, start: date) -> pd.DataFrame:
-    """Saved after every request, and whole or not at all, so that a killed pull loses nothing."""
-    rows.attrs["start"] = stored.attrs.get("start", str(start))
-    if not rows.equals(stored):
-        draft = path.with_suffix(".new")
-        rows.to_parquet(draft)
-        draft.replace(path)
-    return rows
+    # Counted from the targets' last row, since covariates may run far ahead of it.
+    profile, since = load_profile(project.database, name), None
+    if profile and not (folder / REREAD).exists():
+        since = min(profile.last.date(), date.today()) - timedelta(days=settings.reread_days)
+    notes = pull_query(folder, project.root, settings, since)
+    (folder / REREAD).unlink(missing_ok=True)
+    return notes
