@@ -29,7 +29,7 @@ def positive_prices(dataset: OpenDataset) -> dg.AssetCheckResult:
 
 def enough_history(dataset: OpenDataset) -> dg.AssetCheckResult:
     """The training, validation and test splits all have windows."""
-    from cyclecast.models.data.design import plan
+    from cyclecast.models.targets.kinds import plan
 
     try:
         plan(dataset.panel, dataset.settings)

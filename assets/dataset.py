@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from cyclecast.assets.cleaning.profile import Profile
     from cyclecast.models.data.design import Design
     from cyclecast.models.data.panel import Panel
-    from cyclecast.models.inputs import Inputs
     from cyclecast.models.training.workers import Workers
+    from cyclecast.models.windows.inputs import Inputs
 
 logger = logging.getLogger("cyclecast")
 
@@ -146,12 +146,13 @@ class Dataset:
 
     def inputs(self, design: "Design") -> "Inputs":
         """The rows as tensors. Models of one design share them."""
-        from cyclecast.models.inputs import Inputs, pick_device
+        from cyclecast.models.targets.kinds import encode
+        from cyclecast.models.windows.inputs import pick_device
 
         for inputs in self._inputs:
             if inputs.design == design:
                 return inputs
-        inputs = Inputs(design, self.panel, pick_device(self.settings.device))
+        inputs = encode(design, self.panel, pick_device(self.settings.device))
         self._inputs = [inputs, *self._inputs[:1]]
         return inputs
 

@@ -15,8 +15,7 @@ from cyclecast.assets.refresh import read_panel
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.evaluation.protocol import published_split, run_protocol
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.training.fitting import score
+from cyclecast.models.targets.kinds import encode
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -32,7 +31,7 @@ def measure(panel: Panel, recipe: Recipe) -> dict[str, float]:
     result = run_protocol(panel, "semixer", recipe, "valid")
     design = result.forecaster.design
     origins = published_split(panel, design.horizon).test
-    test = score(result.forecaster, Inputs(design, panel), origins)
+    test = result.forecaster.score(encode(design, panel), origins)
     return {
         "valid": result.scores["mse_scaled"],
         "test": test["mse_scaled"],

@@ -26,7 +26,9 @@ PAGE = Path(__file__).parents[1] / "docs" / "accuracy.md"
 START, END = "<!-- tables start -->", "<!-- tables end -->"
 
 LONG = (96, 192, 336, 720)
-EVERY = sorted(built_in_models().keys() - {"auto", "lightgbm"})  # in auto.md; for prices only
+EVERY = sorted(
+    built_in_models().keys() - {"auto", "chronos", "lightgbm"}
+)  # in auto.md; for prices only
 CHEAP = ["dlinear", "emaformer", "itransformer", "naive", "ridge", "seasonal_naive"]
 MAIN = ["autoformer", "emaformer", "semixer", "semixer_mpmc"]  # three seeds on ETTh1 at any cost
 FILES = {
@@ -110,7 +112,7 @@ def run_model(panel: Panel, file: str, model: str, lookback_of: str) -> pd.DataF
         return pd.DataFrame(runs)
 
     first = with_seed(0)
-    random = issubclass(find_model(model).Settings, Training)
+    random = issubclass(find_model(model, "series").Settings, Training)
     wanted = first["seconds"].mean() < SHORT_RUN or (file == "ETTh1" and model in MAIN)
     return pd.concat([first, with_seed(1), with_seed(2)]) if random and wanted else first
 

@@ -13,12 +13,11 @@ from measure import print_header, print_row
 
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.refresh import read_panel
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.explanations.anchor_graph import MOST_COMPONENTS, THRESHOLD, check_graph
 from cyclecast.models.explanations.window import Window
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
+from cyclecast.models.targets.kinds import encode, plan
 
 WINDOWS, SPIKE = 100, 8  # the spike is in standard deviations of its window
 
@@ -26,7 +25,7 @@ WINDOWS, SPIKE = 100, 8  # the spike is in standard deviations of its window
 def measure(file: str) -> None:
     panel, rng = read_panel(file, SourceSettings()), np.random.default_rng(0)
     design, split = plan(panel, Recipe())
-    forecaster, inputs = Forecaster.build("semixer", design), Inputs(design, panel)
+    forecaster, inputs = Forecaster.build("semixer", design), encode(design, panel)
     cells = np.argwhere(inputs.ready[split.valid.start :]) + np.array([split.valid.start, 0])
     outcomes = []
     for row, column in rng.choice(cells, WINDOWS):

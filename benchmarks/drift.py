@@ -15,15 +15,13 @@ import pandas as pd
 from cyclecast.assets.drift import detectors
 from cyclecast.assets.drift.monitor import Monitor
 from cyclecast.assets.drift.residuals import residuals
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.panel import Kind, Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.split import Split
 from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.simulate import Break, Market
-from cyclecast.models.training.fitting import fit
+from cyclecast.models.targets.kinds import encode, plan
 
 FITTED, SEEDED, WATCHED = 700, 250, 1000  # sessions of each simulated market, in this order
 FOLLOWED = 130  # sessions after a break: the SEMixer rule may need 120
@@ -36,7 +34,7 @@ def fit_ridge(panel: Panel, rows: int, horizon: int = 1) -> Forecaster:
     split = Split.at(int(0.85 * rows), rows, len(panel.times), horizon)
     design, _ = plan(panel, Recipe(horizon=horizon), split)
     forecaster = Forecaster.build("ridge", design)
-    fit(forecaster, Inputs(design, panel), split)
+    forecaster.fit(encode(design, panel), split)
     return forecaster
 
 

@@ -35,7 +35,7 @@ def build(
         slope=torch.zeros(size, channels),
         covariates=torch.zeros(size, HORIZON, 0),
     )
-    return find_model(name)(task, resolve_settings(name, task, settings)), batch
+    return find_model(name, task.kind)(task, resolve_settings(name, task, settings)), batch
 
 
 def training_step(model: nn.Module, forward: Callable[[], Tensor]) -> Callable[[], None]:

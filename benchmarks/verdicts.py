@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.evaluation import significance
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.scores import by_origin
 from cyclecast.models.simulate import Market
-from cyclecast.models.training.fitting import fit
+from cyclecast.models.targets.kinds import encode, plan
+from cyclecast.models.targets.prices.scores import by_origin
 
 # Kind, series, rows, horizon, planted correlation, trials. The test is 15% of the rows.
 CASES = [
@@ -32,11 +30,11 @@ def claims_skill(market: Market, kind: str, horizon: int) -> bool:
     if kind == "series":
         panel = replace(panel, kind="series", values=np.log(panel.values), bars={})
     design, split = plan(panel, Recipe(lookback=16, horizon=horizon))
-    inputs, daily = Inputs(design, panel), []
+    inputs, daily = encode(design, panel), []
     for model in ("naive", "ridge"):
         forecaster = Forecaster.build(model, design)
-        fit(forecaster, inputs, split)
-        origins = pd.concat(by_origin(b, design) for b in forecaster.blocks(inputs, split.test))
+        forecaster.fit(inputs, split)
+        origins = pd.concat(by_origin(b) for b in forecaster.blocks(inputs, split.test))
         daily.append(significance.daily_losses(origins, design).assign(model=model))
     measures = significance.measures_of(pd.concat(daily), horizon)
     return significance.verdicts(significance.compare(measures, ["naive"]))["skilful"].any()

@@ -1,17 +1,15 @@
 """What a model is given, and what it must provide."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
 
-import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
+from cyclecast.models.data.design import Design
 from cyclecast.models.data.panel import Kind
-
-if TYPE_CHECKING:
-    from cyclecast.models.data.design import Design
-    from cyclecast.models.windows import Windows
+from cyclecast.models.windows.batch import Batch
+from cyclecast.models.windows.samples import Windows
 
 CALENDAR_FEATURES = 4  # hour, weekday, day of month, day of year
 
@@ -34,27 +32,23 @@ class Task(BaseModel):
     origins: int = 0  # in the training split
     seed: int = 0
 
+    @classmethod
+    def of(cls, design: Design, layout: str, seed: int, lookback: int) -> Self:
+        one_stock_a_sample = design.kind == "prices" and layout == "joint"
+        return cls(
+            **design.model_dump(include={"kind", "horizon", "period", "origins"}),
+            lookback=lookback,
+            channels=1 if one_stock_a_sample else len(design.series.names),
+            cycles=design.timeline.periods,
+            marks=CALENDAR_FEATURES + len(design.known.names) + bool(design.events),
+            factors=len(design.factors),
+            seed=seed,
+        )
+
     @property
     def shortest_cycle(self) -> int:
         """That fits into the period: a day, where the period is a week of hours."""
         return next((rows for rows in self.cycles if self.period % rows == 0), self.period)
-
-
-@dataclass(frozen=True)
-class Batch:
-    """B samples of C channels. On prices `past` is z, the cycle over its volatility."""
-
-    past: Tensor  # [B, C, L] scaled, oldest first, never NaN
-    channel: Tensor  # [B, C] index among the training series, or -1 for a stock never seen
-    present: Tensor  # [B, C] bool; False where unlisted or suspended, and `past` is then junk
-    ticks: Tensor  # [B, L + H] int64 from the timestamps; `ticks % period` is the phase
-    marks: Tensor  # [B, L + H, task.marks]
-    slope: Tensor  # [B, C] the trend's last step, scaled like `past`; zero without a trend
-    covariates: Tensor  # [B, H, F] for the linear side term; F may be 0
-    # On prices only: the standardised factors [B, C, task.factors] at the origin, and the return
-    # [B, C] that a day's score of 1 stands for, in the stock's own σ.
-    factors: Tensor = field(default_factory=lambda: torch.zeros(0))
-    score_size: Tensor = field(default_factory=lambda: torch.zeros(0))
 
 
 class Settings(BaseModel):
@@ -98,29 +92,21 @@ class Training(Settings):
     full_refits: bool = False  # a refit takes the whole budget, at the whole rate
 
 
-class Model(nn.Module):
-    """Maps a batch to the next H scaled values of each channel.
-
-    A network implements `forward` and `head`, and the shared loop trains it. A model whose
-    `Settings` do not extend `Training` implements `solve` instead. All that it learns must be
-    in parameters or buffers. An impossible setting raises `UserError` from `__init__`.
-    """
+class Candidate:
+    """What can be named in `models`: a model, or an ensemble of them."""
 
     Settings: ClassVar[type[Settings]] = Settings
     # "independent": any C, and channels never meet.
     # "joint": C is task.channels, in a fixed order; on prices each stock is a sample of its own.
     # "tokens": the channels of one origin attend to each other; on prices C varies.
     layout: ClassVar[Literal["independent", "joint", "tokens"]] = "independent"
-    # On prices, `forward` normally continues z and a linear side term turns that into a return.
-    # A direct model returns the target itself, and gets no side term on either kind.
-    direct: bool = False
-    # A direct model on prices may instead score each day ahead, as `Windows.labelled` does.
-    scores_days: bool = False
+    kinds: ClassVar[tuple[Kind, ...]] = ("prices", "series")
+    baseline: ClassVar[bool] = False  # the other candidates are tested against it
 
-    def __init__(self, task: Task, settings: Any) -> None:
-        super().__init__()
-        self.task = task
-        self.settings = settings
+    @classmethod
+    def suits(cls, kind: Kind, settings: Mapping[str, Any]) -> bool:
+        """A file may hold a model for each kind of data. Only one of them may suit."""
+        return kind in cls.kinds
 
     @classmethod
     def preset(cls, name: str, task: Task) -> dict[str, Any] | None:
@@ -132,8 +118,24 @@ class Model(nn.Module):
         """The look-back of a benchmark run that names none."""
         return 96
 
-    def assemble(self, design: "Design") -> None:
-        """Called once after `__init__`. An ensemble builds its members here."""
+
+class Model(Candidate, nn.Module):
+    """Maps a batch to the next H scaled values of each channel.
+
+    A network implements `forward` and `head`, and the shared loop trains it. A model whose
+    `Settings` do not extend `Training` implements `solve` instead. All that it learns must be
+    in parameters or buffers. An impossible setting raises `UserError` from `__init__`.
+    """
+
+    # On prices, `forward` normally continues z and a linear side term turns that into a return.
+    # A direct model returns the target itself, and gets no side term on either kind.
+    direct: bool = False
+    scores_days: bool = False  # on prices: it returns a score for each day ahead, as in `Labelled`
+
+    def __init__(self, task: Task, settings: Any) -> None:
+        super().__init__()
+        self.task = task
+        self.settings = settings
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, C, H]. In evaluation, no sample may affect another."""
@@ -147,7 +149,7 @@ class Model(nn.Module):
         """The last linear layer, which the quick recalibration tunes."""
         return None
 
-    def solve(self, train: "Windows", valid: "Windows | None") -> None:
+    def solve(self, train: Windows, valid: Windows | None) -> None:
         """Fit without gradients. `valid` is None in a refit: keep the choices made before.
 
         A network may fit its closed-form parts here, before it is trained.

@@ -4,7 +4,8 @@ import hashlib
 import importlib
 import pkgutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -12,27 +13,24 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cyclecast.models import classical, networks
+from cyclecast.models.data.panel import Kind
 from cyclecast.models.errors import UserError, describe_invalid
-from cyclecast.models.model import Model, Settings, Task
+from cyclecast.models.model import Candidate, Settings, Task
 
-# Each needs the extra, and the package, of its own name.
-OPTIONAL_MODELS = {"chronos": f"{networks.__name__}.chronos"}
-FEATURED = ("auto", "semixer", "semixer_mpmc", "autoformer", "emaformer")
+OPTIONAL_MODELS = ("chronos",)  # each needs the extra, and the package, of its own name
 
 
+@cache
 def built_in_models() -> dict[str, str]:
-    """The name and the module of each model that needs no extra."""
-    return {"auto": "cyclecast.models.ensemble.auto"} | {
+    """The name and the module of each."""
+    packages = (
+        importlib.import_module(f"{__package__}.{each}") for each in ("classical", "networks")
+    )
+    return {"auto": f"{__package__}.ensemble.auto"} | {
         module.name: f"{package.__name__}.{module.name}"
-        for package in (classical, networks)
+        for package in packages
         for module in pkgutil.iter_modules(package.__path__)
-        if not module.name.startswith("_") and module.name not in OPTIONAL_MODELS
     }
-
-
-def is_baseline(name: str) -> bool:
-    return name in built_in_models() | OPTIONAL_MODELS and name not in FEATURED
 
 
 def model_name(reference: str) -> str:
@@ -40,37 +38,40 @@ def model_name(reference: str) -> str:
     return Path(reference).stem
 
 
-def find_model(reference: str) -> type[Model]:
-    if reference.endswith(".py"):
-        module = _import_file(Path(reference))
-    elif reference in OPTIONAL_MODELS and not find_spec(reference):
-        raise UserError(f'{reference} needs an extra: pip install "cyclecast[{reference}]"')
-    elif reference in (known := built_in_models() | OPTIONAL_MODELS):
-        module = importlib.import_module(known[reference])
-    else:
-        raise UserError(
-            f"There is no model named {reference!r}. Choose from {', '.join(sorted(known))}, "
-            "or give the path of a .py file."
-        )
-    found = [
+def find_model(
+    reference: str,
+    kind: Kind,
+    settings: Mapping[str, Any] | None = None,
+    source: bytes | None = None,
+) -> type[Candidate]:
+    """The class for this kind of data. `source` is a user's file, as a version holds it."""
+    module = _import_source(source, reference) if source else _import(reference)
+    defined = [
         item
         for item in vars(module).values()
-        if isinstance(item, type) and issubclass(item, Model) and item.__module__ == module.__name__
+        if isinstance(item, type) and issubclass(item, Candidate)
+        if item.__module__ == module.__name__ and not item.__name__.startswith("_")
     ]
+    found = [each for each in defined if each.suits(kind, settings or {})]
+    if defined and not found:
+        raise UserError(f"{model_name(reference)} cannot forecast {kind}. Take it out of `models`.")
     if len(found) != 1:
         raise UserError(f"{reference} must define one subclass of Model; it has {len(found)}.")
     return found[0]
 
 
+def is_baseline(name: str, kind: Kind) -> bool:
+    return name in built_in_models() and find_model(name, kind).baseline
+
+
 def require_known_models(with_settings: Iterable[str], references: Iterable[str]) -> None:
-    known = {*map(model_name, references), *built_in_models(), *OPTIONAL_MODELS}
-    for name in set(with_settings) - known:
+    for name in set(with_settings) - {*map(model_name, references), *built_in_models()}:
         raise UserError(f"There are settings for model.{name}, but no model has that name.")
 
 
 def resolve_settings(reference: str, task: Task, given: dict[str, Any]) -> Settings:
     """The model's preset for this task, with the user's own settings on top."""
-    model, name = find_model(reference), model_name(reference)
+    model, name = find_model(reference, task.kind, given), model_name(reference)
     given = dict(given)
     preset_name = given.pop("preset", "default")
     preset = model.preset(preset_name, task)
@@ -82,17 +83,35 @@ def resolve_settings(reference: str, task: Task, given: dict[str, Any]) -> Setti
         raise UserError(f"Settings of {name}: {describe_invalid(error)}") from None
 
 
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise UserError(f"The model file {path} does not exist.")
-    if path.stem in built_in_models() | OPTIONAL_MODELS:
-        raise UserError(f"Rename {path}: a built-in model is already called {path.stem}.")
+def source_of(model: type) -> bytes | None:
+    """The file that a user's model came from, as it was when imported. None for ours."""
+    return getattr(sys.modules[model.__module__], "__source__", None)
+
+
+def _import(reference: str) -> ModuleType:
+    known, path = built_in_models(), Path(reference)
+    if reference.endswith(".py"):
+        if not path.is_file():
+            raise UserError(f"The model file {path} does not exist.")
+        if path.stem in known:
+            raise UserError(f"Rename {path}: a built-in model is already called {path.stem}.")
+        return _import_source(path.read_bytes(), reference)
+    if reference not in known:
+        raise UserError(
+            f"There is no model named {reference!r}. Choose from {', '.join(sorted(known))}, "
+            "or give the path of a .py file."
+        )
+    if reference in OPTIONAL_MODELS and not find_spec(reference):
+        raise UserError(f'{reference} needs an extra: pip install "cyclecast[{reference}]"')
+    return importlib.import_module(known[reference])
+
+
+def _import_source(source: bytes, path: str) -> ModuleType:
     # Named by content, so that two versions of one file can be loaded side by side.
-    source = path.read_bytes()
     name = f"cyclecast_user_model_{hashlib.sha256(source).hexdigest()[:16]}"
     if name not in sys.modules:
         module = ModuleType(name)
-        module.__file__, module.__dict__["__source__"] = str(path), source
+        module.__file__, module.__dict__["__source__"] = path, source
         sys.modules[name] = module
         try:
             exec(compile(source, path, "exec"), module.__dict__)
@@ -100,8 +119,3 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise UserError(f"{path} could not be imported: {error!r}") from error
     return sys.modules[name]
-
-
-def source_of(model: Model) -> bytes | None:
-    """The file that a user's model came from, as it was when imported. None for ours."""
-    return getattr(sys.modules[type(model).__module__], "__source__", None)

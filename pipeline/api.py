@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from cyclecast.assets.cleaning.profile import Profile
     from cyclecast.explaining.explain import Explanation
     from cyclecast.models.forecaster import Forecaster
-    from cyclecast.models.intervals import Calibration
+    from cyclecast.models.intervals.calibration import Calibration
     from cyclecast.notebook import Fitted
 
 Folder = Path | str

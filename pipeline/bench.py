@@ -25,7 +25,7 @@ def run_bench(
     preset: str,
     part: Literal["valid", "test"],
 ) -> dict[str, Any]:
-    find_model(reference)
+    find_model(reference, "series")
     name = model_name(reference)
     overrides = config.as_overrides({f"model.{name}.preset": preset, **given})
     settings = config.validate("bench", config.apply_overrides({"kind": "series"}, overrides))

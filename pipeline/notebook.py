@@ -12,13 +12,12 @@ from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
 from cyclecast.assets.dataset import progress_bar
 from cyclecast.assets.refresh import read_with_profile
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs, pick_device
 from cyclecast.models.registry import model_name, require_known_models
-from cyclecast.models.training import fitting
+from cyclecast.models.targets.kinds import encode, plan
+from cyclecast.models.windows.inputs import pick_device
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,23 +55,21 @@ def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fit
     panel, profile = _as_panel(frame, settings)
     require_known_models(settings.model, [model])
     design, split = plan(panel, settings)
-    inputs = Inputs(design, panel, pick_device(settings.device))
+    inputs = encode(design, panel, pick_device(settings.device))
     built = {
         each: Forecaster.build(each, design, settings.seed, settings.model.get(model_name(each)))
         for each in (*BASELINES, model)
     }
     for forecaster in built.values():
         with progress_bar(f"Training {forecaster.name}") as on_step:
-            fitting.fit(forecaster, inputs, split, on_step)
+            forecaster.fit(inputs, split, on_step)
     origins = built[model].usable(inputs, built["ridge"].usable(inputs, split.test))
-    scores = [
-        {"model": each.name} | fitting.score(each, inputs, origins) for each in built.values()
-    ]
-    fitting.calibrate(built[model], inputs, split.valid)
-    known, held_out = fitting.hold_out([built[model]], inputs)
+    scores = [{"model": each.name} | each.score(inputs, origins) for each in built.values()]
+    built[model].calibrate(inputs, split.valid)
+    known, held_out = built[model].hold_out(inputs)
     with progress_bar(f"Updating {model_name(model)}") as on_step:
-        current, _ = fitting.refit(built[model], inputs, known, on_step=on_step)
-    fitting.calibrate(current, inputs, held_out)
+        current, _ = built[model].refit(inputs, known, on_step=on_step)
+    current.calibrate(inputs, held_out)
     return Fitted(current, pd.DataFrame(scores), settings, panel, profile)
 
 

@@ -19,9 +19,7 @@ from cyclecast.assets.storage.database import Database, ScratchDatabase, replace
 from cyclecast.assets.training.candidates import train_candidates
 from cyclecast.assets.training.champion import choose_champion
 from cyclecast.assets.training.night import maintain
-from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.errors import UserError
-from cyclecast.models.scores import by_origin, summarise
 
 
 def run_replay(
@@ -72,9 +70,9 @@ def _one_night(dataset: Dataset, refit: bool) -> None:
 
 
 def _live_scores(dataset: Dataset) -> dict[str, float]:
-    design = dataset.registry.load(current_champion(dataset)).design
+    target = dataset.registry.load(current_champion(dataset)).target
     rows = ledger.live_outcomes(dataset.database, dataset.name, dataset.today)
-    return summarise([by_origin(Forecasts.from_rows(rows, design), design)]) if len(rows) else {}
+    return target.summarise([target.by_origin(target.forecasts_from(rows))]) if len(rows) else {}
 
 
 @contextmanager

@@ -7,17 +7,18 @@ import pandas as pd
 from cyclecast.assets import config
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage.tracking import Tracking
-from cyclecast.models.data.design import plan
 from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.evaluation.tuning import Trial, search, search_space
 from cyclecast.models.registry import model_name
-from cyclecast.models.training.tuning import Trial, search, search_space
+from cyclecast.models.targets.kinds import plan
 
 
 def run_tuning(
     dataset: Dataset, model: str | None, trials: int, seconds: float, write: bool
 ) -> pd.DataFrame:
     reference = _reference(dataset, model)
-    name, space, settings = model_name(reference), search_space(reference), dataset.settings
+    name, settings = model_name(reference), dataset.settings
+    space = search_space(reference, dataset.profile.kind)
     if not space:
         raise UserError(f"{name} has no settings to search. Name another with --model.")
     if trials < 1 or seconds <= 0:

@@ -5,15 +5,13 @@ import pandas as pd
 import torch
 
 from cyclecast.models.data.bars import PRICES
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Batch, Task
 from cyclecast.models.registry import find_model, resolve_settings
-from cyclecast.models.training.fitting import calibrate, fit
+from cyclecast.models.targets.kinds import encode, plan
 
 
 def load_panel(rows=1_200, channels=3, seed=0, noise=0.3):
@@ -37,10 +35,10 @@ def as_rows(panel):
 
 def trained(panel, model="ridge", settings=None, **recipe):
     design, split = plan(panel, Recipe(**recipe))
-    inputs = Inputs(design, panel)
+    inputs = encode(design, panel)
     forecaster = Forecaster.build(model, design, settings=settings)
-    fit(forecaster, inputs, split)
-    calibrate(forecaster, inputs, split.valid)
+    forecaster.fit(inputs, split)
+    forecaster.calibrate(inputs, split.valid)
     return forecaster, inputs, split
 
 
@@ -49,7 +47,9 @@ def untrained(model, settings=None, **shape):
     usual = {"kind": "series", "lookback": 16, "horizon": 5, "channels": 3, "period": 24}
     task = Task(**usual | shape)
     torch.manual_seed(0)
-    return find_model(model)(task, resolve_settings(model, task, settings or {})).eval()
+    return find_model(model, task.kind, settings)(
+        task, resolve_settings(model, task, settings or {})
+    ).eval()
 
 
 def random_batch(task, size=2, dtype=torch.float32):

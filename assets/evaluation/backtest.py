@@ -14,16 +14,17 @@ from cyclecast.assets.evaluation.significance import daily_losses
 from cyclecast.assets.forecasts.origins import nightly_origins
 from cyclecast.assets.storage import journal, ledger, results
 from cyclecast.assets.storage.database import insert, insert_parquet
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.recipe import BACKTEST_SETTINGS
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.evaluation import portfolio
 from cyclecast.models.evaluation.scorecard import Scorecard, information_ratios
 from cyclecast.models.evaluation.walk_forward import Walk, catch_up, walk_forward
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.intervals import Calibration
-from cyclecast.models.scores import Scores, by_origin, ranks_stocks, summarise, trading_score
+from cyclecast.models.intervals.calibration import Calibration
+from cyclecast.models.targets.kinds import plan
+from cyclecast.models.targets.prices.scores import trading_score
+from cyclecast.models.targets.target import Scores
+from cyclecast.models.windows.inputs import Inputs
 
 # Past this many rows a model, the table keeps one origin a day. The metrics still cover all.
 MAX_SUBDAILY_ROWS = 2_000_000
@@ -89,16 +90,17 @@ class _Backtest:
         self, forecaster: Forecaster, walk: Walk, folder: Path
     ) -> tuple[Scores, dict[str, pd.DataFrame], Calibration]:
         inputs, origins, settings = self.inputs, self.origins, self.dataset.settings
+        target = forecaster.target
         assert forecaster.calibration
         tracker = catch_up(forecaster, inputs, forecaster.calibration, origins[0])
         card, parts, ranking = Scorecard(inputs, self.train_rows), [], None
-        if ranks_stocks(inputs.design):
+        if target.ranked:
             ranking = np.full(inputs.panel.values.shape, np.nan, np.float32)
         with progress_bar(f"Backtesting {forecaster.name}") as on_step:
             for number, (_, plain) in enumerate(walk):
                 block = tracker.follow(plain)
                 card.add(block)
-                parts.append(by_origin(block, inputs.design))
+                parts.append(target.by_origin(block))
                 if ranking is not None:
                     ranking[inputs.times.get_indexer(block.origins)] = trading_score(block)
                 rows = block.at(np.isin(block.origins, self.stored)).rows()
@@ -108,7 +110,7 @@ class _Backtest:
                 on_step(sum(map(len, parts)), len(origins))
         tables = {table: card.by(part) for table, part in BREAKDOWNS.items()}
         tables["origins"] = pd.concat(parts)
-        scores = card.overall() | summarise(parts) | information_ratios(tables["origins"])
+        scores = card.overall() | target.summarise(parts) | information_ratios(tables["origins"])
         if ranking is not None and "rank_ic" in scores:  # a constant forecast picks no stocks
             top_k = settings.top_k or portfolio.default_top_k(inputs.design.universe)
             curve = portfolio.top_k_curve(

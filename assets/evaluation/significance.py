@@ -13,7 +13,7 @@ from scipy import special
 
 from cyclecast.assets.promotion.evidence import standard_error
 from cyclecast.models.data.design import Design
-from cyclecast.models.scores import ranks_stocks
+from cyclecast.models.targets.kinds import target_of
 
 # One-sided. Half of the 5% of false claims that a leaderboard may make, since short tests run over.
 LEVEL = 0.025
@@ -44,7 +44,7 @@ def daily_losses(origins: pd.DataFrame, design: Design) -> pd.DataFrame:
     """Rows of `origin, error, rank_ic` from one model's `by_origin`."""
     origins = origins[origins["count"] > 0]
     losses = pd.DataFrame({"error": origins["mse_scaled"] / origins["count"], "rank_ic": np.nan})
-    if ranks_stocks(design):
+    if target_of(design).ranked:
         losses["rank_ic"] = origins["tradable_rank_ic" if design.horizon > 1 else "rank_ic"]
     return losses.reset_index(names="origin")
 

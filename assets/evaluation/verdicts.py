@@ -7,8 +7,8 @@ from cyclecast.assets.evaluation import significance
 from cyclecast.assets.evaluation.significance import NO_CHANGE, SET_LEVEL
 from cyclecast.assets.storage import journal, results, tables
 from cyclecast.assets.storage.database import replace
-from cyclecast.models.data.design import plan
 from cyclecast.models.registry import is_baseline
+from cyclecast.models.targets.kinds import plan
 
 
 def judge_candidates(dataset: Dataset) -> None:
@@ -20,7 +20,8 @@ def judge_candidates(dataset: Dataset) -> None:
         return
     horizon = plan(dataset.panel, dataset.settings)[0].horizon
     measures = significance.measures_of(daily, horizon)
-    comparisons = significance.compare(measures, list(filter(is_baseline, models)))
+    baselines = [model for model in models if is_baseline(model, dataset.profile.kind)]
+    comparisons = significance.compare(measures, baselines)
     comparisons = significance.with_bootstrap(comparisons, measures, seed)
     set_p = significance.confidence_set(measures.get("rank", measures["error"]), seed)
     verdicts = significance.verdicts(comparisons).set_index("model").reindex(models)

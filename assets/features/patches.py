@@ -5,9 +5,10 @@ import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage.database import replace
-from cyclecast.models.data.design import Design, plan
+from cyclecast.models.data.design import Design
 from cyclecast.models.features.patches import patch_geometry
 from cyclecast.models.forecaster import Forecaster
+from cyclecast.models.targets.kinds import plan
 
 
 def store_patches(dataset: Dataset) -> tuple[Design, pd.DataFrame]:

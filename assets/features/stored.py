@@ -10,9 +10,8 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.overlap import one_ahead
 from cyclecast.assets.storage import cleaned, results
 from cyclecast.assets.storage.database import insert, replace
-from cyclecast.models.data.design import resolve_lambda
-from cyclecast.models.features.decomposition import compute_features
 from cyclecast.models.features.trend import settled_rows
+from cyclecast.models.targets.kinds import TARGETS
 
 CELLS_PER_PASS = 1_250_000  # bounds the memory
 FEWEST_SERIES = 100  # in a pass, which costs a step of the filter for each row
@@ -23,7 +22,8 @@ def store_features(dataset: Dataset) -> float:
     """Bring the table up to date, only adding rows if cleaning only added some. Returns λ."""
     database, name, profile = dataset.database, dataset.name, dataset.profile
     window = dataset.settings.volatility_window
-    hp_lambda = resolve_lambda(profile.kind, profile.timeline, dataset.settings)
+    target = TARGETS[profile.kind]
+    hp_lambda = target.hp_lambda(profile.timeline, dataset.settings)
     done = dataset.done_through("features", hp_lambda, window)
     if done == profile.last:
         return hp_lambda
@@ -37,7 +37,7 @@ def store_features(dataset: Dataset) -> float:
     anchor = np.log(extent["last_factor"][list(panel.series)].to_numpy())
 
     def rows_of(part: slice) -> pa.Table:
-        features = compute_features(panel.values[:, part], panel.kind, hp_lambda, window)
+        features = target.decompose(panel.values[:, part], hp_lambda, window)
         column, row = np.nonzero(np.isfinite(features.trend[first:].T))
         row += first
         rows = {

@@ -7,7 +7,7 @@ import numpy as np
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage import ledger
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.intervals import Calibration
+from cyclecast.models.intervals.calibration import Calibration
 
 
 def latest_calibration(dataset: Dataset, run_id: str, forecaster: Forecaster) -> Calibration:

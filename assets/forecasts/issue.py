@@ -16,12 +16,10 @@ from cyclecast.assets.storage import journal, ledger
 from cyclecast.assets.storage.database import insert
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.outdated import ask_for_full_run
-from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.evaluation.walk_forward import catch_up
 from cyclecast.models.features.trend import settled_rows
-from cyclecast.models.intervals import Calibration
-from cyclecast.models.scores import by_origin, origin_losses
+from cyclecast.models.intervals.calibration import Calibration
 
 SAME_FORECAST = 1e-5  # relative; thread counts move the last digits
 
@@ -131,16 +129,15 @@ def _not_yet_issued(rows: pd.DataFrame, standing: pd.DataFrame, reissue: bool) -
 
 def _score_matured(dataset: Dataset, champion: Version) -> None:
     rows = ledger.unscored(dataset.database, dataset.name, dataset.today)
-    design = dataset.registry.load(champion).design
-    rows = rows[rows["step"] <= design.horizon]  # earlier settings may have looked further
-    if design.kind == "series":
-        rows = rows[rows["series_id"].isin(design.series.names)]
-    if rows.empty:
-        return
+    target = dataset.registry.load(champion).target
+    blocks = {name: target.forecasts_from(own) for name, own in rows.groupby("contender")}
     losses = {
-        contender: origin_losses(by_origin(Forecasts.from_rows(own, design), design), design)
-        for contender, own in rows.groupby("contender")
+        contender: target.origin_losses(target.by_origin(block))
+        for contender, block in blocks.items()
+        if len(block.origins)
     }
+    if not losses:
+        return
     table = pd.concat(losses, names=["contender", "origin"]).rename("loss").reset_index()
     with dataset.database.write() as connection:
         insert(connection, "live_losses", table, dataset.name)

@@ -8,7 +8,7 @@ import pandas as pd
 from cyclecast.assets.storage.database import Connection, Database, insert
 
 if TYPE_CHECKING:
-    from cyclecast.models.intervals import Calibration
+    from cyclecast.models.intervals.calibration import Calibration
 
 # Of several issues for one origin, the last counts: each was made before the outcome was known.
 LAST_ISSUE = """QUALIFY issued_at = max(issued_at) OVER (

@@ -27,6 +27,7 @@ REQUIREMENTS = (
     "pydantic",
     "safetensors",
     "scipy",
+    "bottleneck",
     "cachetools",
     "lightgbm",
     "exchange-calendars",

@@ -9,22 +9,20 @@ from typing import Any
 from cyclecast.assets import plots
 from cyclecast.assets.dataset import Dataset, digest, progress_bar
 from cyclecast.assets.storage import results
-from cyclecast.models.data.design import Design, plan
+from cyclecast.models.data.design import Design
 from cyclecast.models.data.recipe import BACKTEST_SETTINGS, Recipe
 from cyclecast.models.data.split import Split
-from cyclecast.models.ensemble.auto import Auto
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.registry import (
     model_name,
     require_known_models,
-    source_of,
 )
-from cyclecast.models.scores import Scores, selection_loss
-from cyclecast.models.training.fitting import calibrate, fit
+from cyclecast.models.targets.kinds import plan
+from cyclecast.models.targets.target import Scores
 from cyclecast.models.training.loop import History, OnStep
 from cyclecast.models.training.workers import HERE, Workers
+from cyclecast.models.windows.inputs import Inputs
 
 # These change how a model is evaluated or where it runs, not which model it is.
 NOT_IN_RECIPE = {"model", "device", "seed", "test_start", *BACKTEST_SETTINGS}
@@ -40,8 +38,8 @@ def train_candidates(dataset: Dataset) -> None:
     stored = results.candidates(dataset.database, dataset.name).set_index("model")
     runs: list[str] = []  # of the candidates that are up to date
     started: list[tuple[Forecaster, dict[str, Any], Callable[..., Trained]]] = []
-    # `auto` comes last, so that it can copy those of them that are its members.
-    for forecaster in sorted(forecasters, key=lambda each: each.name == "auto"):
+    # An ensemble comes last, so that it can copy those of them that are its members.
+    for forecaster in sorted(forecasters, key=lambda each: bool(each.members)):
         card = forecaster.card.model_dump(mode="json")
         data = digest(dataset.fingerprint, split, card, metadata.version("cyclecast"))
         recipe = recipe_key(dataset, forecaster)
@@ -52,7 +50,7 @@ def train_candidates(dataset: Dataset) -> None:
                 runs.append(before["run_id"])
                 continue
         arguments = dataset.inputs(design), forecaster, split
-        if forecaster.name == "auto":  # combined here, from members that the workers fit
+        if forecaster.members:  # combined here, from members that the workers fit
             fitted = map(dataset.tracking.load_weights, runs)
             job: Callable[..., Trained] = partial(_fit, *arguments, fitted, dataset.workers)
         else:
@@ -73,18 +71,20 @@ def recipe_key(dataset: Dataset, forecaster: Forecaster) -> str:
     settings = dataset.settings
     shared = settings.model_dump(include=set(Recipe.model_fields) - NOT_IN_RECIPE)
     own = settings.model.get(forecaster.name, {})
-    return digest(forecaster.name, shared, own, source_of(forecaster.model))
+    return digest(forecaster.name, shared, own, forecaster.source)
 
 
 def run_params(forecaster: Forecaster, fingerprint: str) -> dict[str, Any]:
     card = forecaster.card
-    design = card.design.model_dump(exclude={"series", "past", "known", "timeline", "events"})
+    design = card.design.model_dump(
+        exclude={"series", "past", "known", "timeline", "events", "factors"}
+    )
     return {
         "model": card.model,
         "seed": card.seed,
         "data_fingerprint": fingerprint,
         "series": len(card.design.series.names),
-        "parameters": sum(weight.numel() for weight in forecaster.model.parameters()),
+        "parameters": forecaster.parameters,
         **design,
         **{f"{card.model}.{name}": value for name, value in card.settings.items()},
     }
@@ -111,9 +111,9 @@ def _fit(
     on_step: OnStep | None = None,
 ) -> Trained:
     started = time.perf_counter()
-    history = fit(forecaster, inputs, split, on_step, fitted, workers)
+    history = forecaster.fit(inputs, split, on_step, fitted, workers)
     seconds = time.perf_counter() - started
-    return forecaster, history, seconds, calibrate(forecaster, inputs, split.valid)
+    return forecaster, history, seconds, forecaster.calibrate(inputs, split.valid)
 
 
 def _record(
@@ -133,11 +133,10 @@ def _record(
             tracking.save_weights(run_id, forecaster)
             if history.train_loss:
                 tracking.log_file(run_id, "plots/loss.png", plots.png(plots.loss_curves(history)))
-        loss = selection_loss(scores, forecaster.design)
-        if isinstance(auto := forecaster.model, Auto):
-            loss = auto.standing(loss, forecaster.design)
-            tracking.log(run_id, {"auto.weights": auto.weights.double().round(decimals=3).tolist()})
-        row |= costs | {"selection_loss": loss}
+            if forecaster.members:
+                weights = [(each.name, round(each.card.weight, 3)) for each in forecaster.members]
+                tracking.log(run_id, {f"{name}.weights": weights})
+        row |= costs | {"selection_loss": forecaster.selection_loss(scores)}
         dataset.say(f"Trained {name} in {seconds:.1f} s")
     except TrainingError as error:
         row["error"] = str(error)

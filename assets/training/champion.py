@@ -10,7 +10,6 @@ from cyclecast.assets.training.outdated import configured
 from cyclecast.assets.training.versions import refresh, register_update, task_key
 from cyclecast.models.data.design import Design
 from cyclecast.models.errors import UserError
-from cyclecast.models.training import fitting
 
 
 def choose_champion(dataset: Dataset) -> Version:
@@ -43,7 +42,7 @@ def _put_forward(
     unfit = _why_unfit(dataset, champion, listed, parent.design) if champion else ""
     rival = None if unfit or not champion else dataset.registry.load(champion)
     tags = {"trigger": "run", "recipe": best["recipe"], "candidate_run": best["run_id"]}
-    update = register_update(dataset, parent, fitting.refit, tags, rival=rival)
+    update = register_update(dataset, parent, parent.refit, tags, rival=rival)
     version = update.version
     _dismiss_challengers(dataset, set() if unfit else set(listed["recipe"]))
     if champion and pinned:

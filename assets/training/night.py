@@ -14,7 +14,6 @@ from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.versions import Update, refresh, register_update
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.training import fitting
 
 
 def maintain(dataset: Dataset, refit: bool = True) -> Version:
@@ -36,9 +35,8 @@ def respond_to_drift(dataset: Dataset) -> None:
     incidents = open_incidents(dataset)
     if incidents.empty:
         return
-    has_last_layer = dataset.registry.load(current_champion(dataset)).model.head() is not None
+    has_last_layer = dataset.registry.load(current_champion(dataset)).has_last_layer
     for trigger in ["drift_recalibration"] * has_last_layer + ["drift_retrain"]:
-        fitter = fitting.retrain if trigger == "drift_retrain" else fitting.recalibrate
         champion = current_champion(dataset)
         tags = {
             "trigger": trigger,
@@ -48,6 +46,7 @@ def respond_to_drift(dataset: Dataset) -> None:
         tags["incident"] = incidents["detail"].iloc[-1]
         try:
             parent = dataset.registry.load(champion)
+            fitter = parent.retrain if trigger == "drift_retrain" else parent.recalibrate
             update = register_update(dataset, parent, fitter, tags, after_break=True)
         except (TrainingError, UserError) as error:
             dataset.record("failed", f"The {trigger} of {champion} failed: {error}")
@@ -107,7 +106,7 @@ def _refit(
         else:
             parent = dataset.tracking.load_weights(run_id)
             tags["candidate_run"] = run_id
-        fitter = partial(fitting.refit, deadline=deadline)
+        fitter = partial(parent.refit, deadline=deadline)
         return register_update(dataset, parent, fitter, tags, rival=rival)
     except (TrainingError, UserError) as error:
         dataset.record(

@@ -12,13 +12,13 @@ from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.candidates import run_params
 from cyclecast.models.data.design import Design
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.intervals import Calibration
-from cyclecast.models.scores import Scores, selection_loss
-from cyclecast.models.training import fitting
+from cyclecast.models.intervals.calibration import Calibration
+from cyclecast.models.targets.kinds import target_of
+from cyclecast.models.targets.target import Scores
 from cyclecast.models.training.loop import History
+from cyclecast.models.windows.inputs import Inputs
 
-Fitter = Callable[..., tuple[Forecaster, History]]  # (parent, inputs, origins, on_step=)
+Fitter = Callable[..., tuple[Forecaster, History]]  # a parent's `refit`, or the like
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Update:
 
 def task_key(design: Design) -> str:
     """Equal for versions that forecast the same things from the same columns, and so compare."""
-    channels = design.series.names if design.kind == "series" else ()
+    channels = target_of(design).channels
     columns = [design.past.names, design.known.names, design.bars]
     return digest(design.kind, design.timeline.model_dump(), design.horizon, channels, columns)
 
@@ -50,7 +50,7 @@ def register_update(
     `tags` give at least the `trigger`, the `recipe`, and the `parent` or the `candidate_run`.
     """
     inputs, name, tracking = dataset.inputs(parent.design), parent.name, dataset.tracking
-    origins, held_out = fitting.hold_out([parent, rival or parent], inputs, short=after_break)
+    origins, held_out = parent.hold_out(inputs, rival, short=after_break)
     tags = tags | {
         "model": name,
         "task": task_key(parent.design),
@@ -60,10 +60,10 @@ def register_update(
     started = time.perf_counter()
     with tracking.run(title, dataset.run_tags | tags | {"stage": "version"}) as run_id:
         with progress_bar(f"Updating {name}") as on_step:
-            child, history = fitter(parent, inputs, origins, on_step=on_step)
+            child, history = fitter(inputs, origins, on_step=on_step)
         costs = {"seconds": time.perf_counter() - started, "steps": history.steps}
         child.calibration = _inherited_calibration(dataset, parent, tags)
-        scores = fitting.calibrate(child, inputs, held_out)
+        scores = child.calibrate(inputs, held_out)
         tags["trained_through"] = str(child.card.trained_through)
         inherited = _candidate_scores(dataset, name) if tags["trigger"] == "run" else {}
         logged = inherited | {"holdout": scores, "fit": costs}
@@ -89,9 +89,9 @@ def refresh(dataset: Dataset, update: Update, champion: Version, after_break: bo
         turn_down(dataset, update.version, "the champion is pinned, or was changed meanwhile")
         return False
     incumbent = dataset.registry.load(champion)
-    scores = fitting.score(incumbent, dataset.inputs(incumbent.design), update.held_out)
+    scores = incumbent.score(dataset.inputs(incumbent.design), update.held_out)
     new, old = (
-        selection_loss(each, update.inputs.design, by_error=after_break)
+        incumbent.target.selection_loss(each, by_error=after_break)
         for each in (update.scores, scores)
     )
     figures = f"held-out loss {new:.5g} against {old:.5g} for {champion}"

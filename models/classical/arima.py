@@ -12,9 +12,9 @@ from pydantic import Field
 from torch import Tensor
 
 from cyclecast.models.errors import TrainingError, UserError
-from cyclecast.models.layers.season import Profile
+from cyclecast.models.layers.season import UsualShape
 from cyclecast.models.model import Batch, Model, Settings, Task
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 POOLED_SERIES = 10  # stocks are pooled up to this many times `max_rows`
 MIN_POOLED_ROWS = 50  # of each stock, so that few lags span the joins between stocks
@@ -66,6 +66,7 @@ def forecast_maps(
 
 class Arima(Model):
     Settings = ArimaSettings
+    baseline = True
     ar: Tensor
     ma: Tensor
     first_steps: Tensor
@@ -77,7 +78,7 @@ class Arima(Model):
         if task.lookback <= d:
             raise UserError(f"arima with d={d} needs a look-back of at least {d + 1}.")
         self.pooled = task.kind == "prices"
-        self.profile = Profile(task) if settings.remove_profile and not self.pooled else None
+        self.profile = UsualShape(task) if settings.remove_profile and not self.pooled else None
         count, first = 1 if self.pooled else task.channels, max(p, q, 1)
         self.register_buffer("ar", torch.zeros(count, p).double())
         self.register_buffer("ma", torch.zeros(count, q).double())
@@ -112,7 +113,7 @@ class Arima(Model):
         inputs, rows = train.inputs, self.settings.max_rows
         if self.pooled:
             rows = max(POOLED_SERIES * rows // inputs.design.universe, MIN_POOLED_ROWS)
-        recent = Windows(inputs, train.rows.unique()[-rows:].tolist(), whole_origins=False)
+        recent = Windows(inputs, train.rows.unique()[-rows:].tolist(), False, train.lookback)
         assert recent.columns is not None
         ends = [
             self._without_profile(batch)[0].diff(n=self.settings.d)[:, 0, -1].clone()

@@ -13,9 +13,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.errors import TrainingError
 from cyclecast.models.model import Batch, Model, Settings, Task
-from cyclecast.models.windows import Windows
+from cyclecast.models.targets.prices.labelled import Labelled
+from cyclecast.models.windows.samples import Windows
 
 # One booster each for the first day, the second, and the mean of all later ones. The second is
 # the first that can be traded; the others get a share of its trees, and longer steps to match.
@@ -36,12 +37,11 @@ class LightgbmSettings(Settings):
 
 class Lightgbm(Model):
     Settings = LightgbmSettings
-    direct = scores_days = True
+    baseline = True
+    kinds, direct, scores_days = ("prices",), True, True
 
     def __init__(self, task: Task, settings: LightgbmSettings) -> None:
         super().__init__(task, settings)
-        if task.kind != "prices":
-            raise UserError("lightgbm forecasts prices only. Take it out of `models`.")
         self.boosters: list[Any] = []
 
     def forward(self, batch: Batch) -> Tensor:
@@ -58,7 +58,7 @@ class Lightgbm(Model):
 
     def _boost(self, train: Windows) -> list[Any]:
         lightgbm, settings = _library(), self.settings
-        factors, labels, weights = train.table(settings.max_rows, self.task.seed)
+        factors, labels, weights = Labelled(train).table(settings.max_rows, self.task.seed)
         support = min(math.sqrt(len(factors) / FULL_ROWS), 1.0)
         params = {
             "num_leaves": settings.leaves,

@@ -8,9 +8,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from cyclecast.models.layers.season import Profile
+from cyclecast.models.layers.season import UsualShape
 from cyclecast.models.model import Batch, Model, Settings, Task
-from cyclecast.models.windows import Windows
+from cyclecast.models.targets.prices.labelled import Labelled
+from cyclecast.models.windows.samples import Windows
 
 PENALTIES = (1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # times the inputs' variance
 
@@ -20,25 +21,18 @@ class RidgeSettings(Settings):
     max_windows: int = Field(100_000, ge=1)  # on series
 
 
-class Ridge(Model):
+class _Ridge(Model):
     Settings = RidgeSettings
+    baseline = True
     weight: Tensor
     chosen_penalty: Tensor
 
-    def __init__(self, task: Task, settings: RidgeSettings) -> None:
+    def __init__(self, task: Task, settings: RidgeSettings, inputs: int) -> None:
         super().__init__(task, settings)
-        self.direct = self.scores_days = task.kind == "prices"
-        self.register_buffer("weight", torch.zeros(task.factors or task.lookback, task.horizon))
-        self.profile = None if self.direct else Profile(task)
+        self.register_buffer("weight", torch.zeros(inputs, task.horizon))
         self.register_buffer("chosen_penalty", torch.tensor(settings.penalty or 1.0))
 
-    def forward(self, batch: Batch) -> Tensor:
-        features, offset = self._features(batch)
-        return offset + features @ self.weight
-
     def solve(self, train: Windows, valid: Windows | None) -> None:
-        if self.profile:
-            self.profile.fit(train)
         gram, moment = self._moments(train)
         spectrum, basis = torch.linalg.eigh(gram)
         variance = spectrum.mean().clamp(min=1e-12)
@@ -56,17 +50,46 @@ class Ridge(Model):
             self.chosen_penalty.fill_(min(PENALTIES, key=validation_error))
         self.weight.copy_(weights(float(self.chosen_penalty)))
 
-    def _features(self, batch: Batch) -> tuple[Tensor, Tensor | float]:
-        """The regressors [B, C, F], and what is added back to the forecast."""
-        if self.profile is None:
-            return batch.factors, 0.0
+    def _moments(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        """XᵀX and XᵀY."""
+        raise NotImplementedError
+
+
+class FactorRidge(_Ridge):
+    kinds, direct, scores_days = ("prices",), True, True
+
+    def __init__(self, task: Task, settings: RidgeSettings) -> None:
+        super().__init__(task, settings, task.factors)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.factors @ self.weight
+
+    def _moments(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        return Labelled(windows).moments()
+
+
+class WindowRidge(_Ridge):
+    kinds = ("series",)
+
+    def __init__(self, task: Task, settings: RidgeSettings) -> None:
+        super().__init__(task, settings, task.lookback)
+        self.profile = UsualShape(task)
+
+    def forward(self, batch: Batch) -> Tensor:
+        features, offset = self._features(batch)
+        return offset + features @ self.weight
+
+    def solve(self, train: Windows, valid: Windows | None) -> None:
+        self.profile.fit(train)
+        super().solve(train, valid)
+
+    def _features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The regressors [B, C, L], and what is added back to the forecast."""
         plain, after = self.profile(batch)
         level = plain.mean(dim=-1, keepdim=True)
         return plain - level, after + level
 
     def _moments(self, windows: Windows) -> tuple[Tensor, Tensor]:
-        if self.profile is None:
-            return windows.factor_moments()
         count = len(self.weight)
         gram = self.weight.new_zeros(count, count).double()
         moment = torch.zeros_like(self.weight).double()

@@ -7,6 +7,8 @@ from cyclecast.models.model import Batch, Model, Settings, Task
 
 
 class SeasonalNaive(Model):
+    baseline = True
+
     def __init__(self, task: Task, settings: Settings) -> None:
         super().__init__(task, settings)
         self.direct = task.kind == "series"

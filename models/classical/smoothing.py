@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from cyclecast.models.layers.averages import LEVEL_HALF_LIVES, SEASON_HALF_LIVES, averages
-from cyclecast.models.layers.season import Profile
+from cyclecast.models.layers.season import UsualShape
 from cyclecast.models.model import Batch, Model, Settings, Task
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 WINDOWS, WINDOWS_PER_CHANNEL = 8_000, 100
 ERROR_FLOOR = 1e-3  # of a window's mean square, so that a flat one cannot take all the weight
@@ -31,6 +31,7 @@ class Smoothing(Model):
     """Step h is repeat h // P of phase h % P, for a cycle of P rows."""
 
     Settings = SmoothingSettings
+    baseline = True
     weight: Tensor  # [C, P, F, repeats]
     levels: Tensor
     seasons: Tensor
@@ -38,7 +39,7 @@ class Smoothing(Model):
     def __init__(self, task: Task, settings: SmoothingSettings) -> None:
         super().__init__(task, settings)
         self.direct = self.prices = task.kind == "prices"  # one regression of returns on z
-        self.profile = Profile(task) if settings.profile and not self.prices else None
+        self.profile = UsualShape(task) if settings.profile and not self.prices else None
         cycle = settings.cycle or task.period
         self.cycle = cycle if cycle <= task.lookback else 1
         self.phases = min(self.cycle, task.horizon)
@@ -81,7 +82,8 @@ class Smoothing(Model):
         past, after = self.profile(batch) if self.profile else (batch.past, None)
         past = past.flatten(0, 1)
         mean = past.mean(dim=1, keepdim=True)
-        level = torch.cat([(past - mean) @ self.levels, self.settings.reverts * mean], dim=1)
+        pull = mean if self.settings.reverts else torch.zeros_like(mean)
+        level = torch.cat([(past - mean) @ self.levels, pull], dim=1)
         cycles = past[:, -len(self.seasons) * self.cycle :].unflatten(1, (-1, self.cycle))
         season = (cycles - cycles.mean(dim=2, keepdim=True)).mT @ self.seasons  # [N, cycle, S]
         beside = (season[..., -1:].roll(1, dims=1) + season[..., -1:].roll(-1, dims=1)) / 2

@@ -1,13 +1,11 @@
 """Forecasts from some origins as arrays, and the same as table rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-
-from cyclecast.models.data.design import Design
-from cyclecast.models.data.panel import Kind
 
 LEVELS = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 
@@ -16,7 +14,6 @@ LEVELS = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 class Forecasts:
     """O origins, N series and H steps, in the data's own units. NaN where none was made."""
 
-    kind: Kind
     series: tuple[str, ...]
     origins: np.ndarray  # [O] datetime64
     times: np.ndarray  # [O, H] datetime64
@@ -25,22 +22,20 @@ class Forecasts:
     actual: np.ndarray  # [O, N, H] NaN where not, or not yet, observed
     quantiles: np.ndarray | None = None  # [O, N, H, 5] at `LEVELS`, once calibrated
     p_rise: np.ndarray | None = None  # [O, N, H] the chance that a price ends above `last`
-    market_wide: bool = False  # the model read every stock of an origin, so its intervals may
 
     @classmethod
-    def from_rows(cls, rows: pd.DataFrame, design: Design) -> Self:
+    def from_rows(cls, rows: pd.DataFrame, names: Sequence[str], horizon: int) -> Self:
         """The inverse of `rows`, for scoring: without the intervals."""
         origin, origins = pd.factorize(rows["origin"], sort=True)
-        names = design.series.names if design.kind == "series" else rows["series_id"].unique()
         column, step = pd.Index(names).get_indexer(rows["series_id"]), rows["step"].to_numpy() - 1
-        forecast, actual = np.full((2, len(origins), len(names), design.horizon), np.nan)
+        forecast, actual = np.full((2, len(origins), len(names), horizon), np.nan)
         forecast[origin, column, step] = rows["forecast"]
         actual[origin, column, step] = rows["actual"]
         last = np.full(forecast.shape[:2], np.nan)
         last[origin, column] = rows["last"]
-        times = np.full((len(origins), design.horizon), "NaT", dtype="datetime64[us]")
+        times = np.full((len(origins), horizon), "NaT", dtype="datetime64[us]")
         times[origin, step] = rows["ts"]
-        return cls(design.kind, tuple(names), origins.to_numpy(), times, last, forecast, actual)
+        return cls(tuple(names), origins.to_numpy(), times, last, forecast, actual)
 
     def at(self, keep: np.ndarray) -> Self:
         """Only the origins where `keep` is true."""

@@ -22,6 +22,21 @@ NO_COVARIATES = pd.DataFrame()
 
 
 @dataclass(frozen=True)
+class Features:
+    """Each is [T, N], and NaN where the series was not observed. Prices are in logs."""
+
+    trend: np.ndarray
+    slope: np.ndarray
+    cycle: np.ndarray
+    sigma: np.ndarray  # NaN until a full window of steps has been seen
+    settings: tuple[float, int] | None = None  # λ and the window of σ, if it came from a store
+
+    @property
+    def z(self) -> np.ndarray:
+        return self.cycle / self.sigma
+
+
+@dataclass(frozen=True)
 class Panel:
     kind: Kind
     timeline: Timeline
@@ -33,6 +48,7 @@ class Panel:
     past: pd.DataFrame = field(default_factory=pd.DataFrame)
     known: pd.DataFrame = field(default_factory=pd.DataFrame)
     bars: Bars = field(default_factory=dict)  # of prices
+    features: Features | None = None  # if they were worked out before
 
     @classmethod
     def from_rows(
@@ -134,6 +150,7 @@ class Panel:
             values=self.values[:end, started],
             members=None if self.members is None else self.members[:end, started],
             bars={name: cells[:end, started] for name, cells in self.bars.items()},
+            features=None,
         )
 
     def fingerprint(self) -> str:
@@ -163,7 +180,7 @@ def _require_on_grid(observed: np.ndarray, off_grid: int, timeline: Timeline) ->
     too_sparse = len(observed) > 5 and np.diff(observed).min() > 1.5 * timeline.step
     if too_sparse or 3 * off_grid > len(observed):
         grid = f" on {timeline.calendar} sessions" if timeline.calendar else ""
-        dated = ", dated without a time of day" * (timeline.step >= DAY)
+        dated = ", dated without a time of day" if timeline.step >= DAY else ""
         raise UserError(
             f"The model reads rows {timeline.step} apart{grid}{dated}, and these are not. The last "
             f"two are at {pd.Timestamp(observed[-2:][0])} and {pd.Timestamp(observed[-1])}."

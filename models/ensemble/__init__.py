@@ -1,1 +1,1 @@
-"""Models made of other models."""
+"""A forecaster made of forecasters."""

@@ -1,16 +1,13 @@
-"""One model of an ensemble: how it is listed, and the part of the window that it reads."""
+"""The settings of an ensemble, and of its members: how they are listed."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 from pydantic import Field
-from torch import Tensor
 
-from cyclecast.models.data.design import Design
 from cyclecast.models.errors import UserError
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.model import Batch, Settings, Task, Training
+from cyclecast.models.model import Settings, Task, Training
 from cyclecast.models.registry import built_in_models, find_model, resolve_settings
+from cyclecast.models.saving.card import Fit
 
 
 class Member(Settings):
@@ -24,7 +21,10 @@ class Member(Settings):
         """With every setting spelled out, so that a saved version outlives a change of presets."""
         if self.model == "auto" or self.model not in built_in_models():
             raise UserError(f"A member of auto must be another built-in model, not {self.model!r}.")
-        if task.kind == "prices" and find_model(self.model).layout == "joint":
+        if (
+            task.kind == "prices"
+            and find_model(self.model, task.kind, self.settings).layout == "joint"
+        ):
             raise UserError(f"On prices, {self.model} cannot be a member of auto.")
         lookback = min(self.lookback or task.lookback, task.lookback)
         own_task = task.model_copy(update={"lookback": lookback})
@@ -34,24 +34,17 @@ class Member(Settings):
         changes = {"lookback": lookback, "settings": settings.model_dump(mode="json")}
         return self.model_copy(update=changes)
 
-
-def latest(batch: Batch, lookback: int) -> Batch:
-    """The batch without the rows before the last `lookback`."""
-    start = batch.past.shape[-1] - lookback
-    return replace(
-        batch,
-        past=batch.past[..., start:],
-        ticks=batch.ticks[:, start:],
-        marks=batch.marks[:, start:],
-    )
+    def as_fit(self, seed: int) -> Fit:
+        return Fit(**dict(self) | {"seed": seed + self.seed})
 
 
-class MemberInputs(Inputs):
-    """The ensemble's inputs as a member sees them. The tensors are shared."""
+class EnsembleSettings(Settings):
+    members: list[Member] = Field(min_length=1)
+    trust: float = Field(ge=0, le=1)  # how far validation may move the listed weights
+    seconds: float = Field(1_800, gt=0)  # no member starts after this
+    count: int | None = Field(None, ge=1)  # train only the first members
+    steps: int | None = Field(None, ge=1)  # of every network, instead of its own
 
-    def __init__(self, whole: Inputs, design: Design) -> None:
-        vars(self).update(vars(whole))
-        self.whole, self.design = whole, design
-
-    def batch(self, rows: Tensor, columns: Tensor) -> Batch:
-        return latest(self.whole.batch(rows, columns), self.design.lookback)
+    def resolved(self, task: Task) -> Self:
+        members = [member.resolved(task, self.steps) for member in self.members[: self.count]]
+        return self.model_copy(update={"members": members})

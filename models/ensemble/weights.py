@@ -9,9 +9,7 @@ from scipy.optimize import nnls
 from torch import Tensor
 
 from cyclecast.models.model import Batch
-from cyclecast.models.predictor import RETURN_LIMIT
-from cyclecast.models.scores import ranks_stocks
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 VALIDATION_WINDOWS = 20_000
 RANKING_WINDOWS = 200_000  # a return says far less than a stretch of load
@@ -21,20 +19,19 @@ LEVEL, FEWEST_BLOCKS, MOST_BLOCKS = 0.025, 4, 20
 
 
 @torch.no_grad()
-def error_products(forecasts: Callable[[Batch], Tensor], valid: Windows) -> np.ndarray:
+def error_products(
+    forecasts: Callable[[Batch], Tensor], valid: Windows, ranked: bool
+) -> np.ndarray:
     """[origins, M, M], from M forecasts [M, B, C, H]: w·P·w is the squared error of a blend.
 
     Where stocks are ranked, an error that all of them share costs nothing.
     """
-    design, parts = valid.inputs.design, []
-    ranked = ranks_stocks(design)
-    for batch, target, mask in valid.passes(RANKING_WINDOWS if ranked else VALIDATION_WINDOWS):
-        if design.kind == "prices":
-            target = target.clamp(-RETURN_LIMIT, RETURN_LIMIT)
-        errors = torch.where(mask, forecasts(batch) - target, 0.0)
+    parts, limit = [], valid.inputs.outcome_limit
+    for batch, outcome, mask in valid.passes(RANKING_WINDOWS if ranked else VALIDATION_WINDOWS):
+        errors = torch.where(mask, forecasts(batch) - outcome.clamp(-limit, limit), 0.0)
         if ranked:
             shared = errors.sum(dim=2, keepdim=True) / mask.sum(dim=1, keepdim=True).clamp(min=1)
-            errors = (errors - shared) * mask
+            errors = torch.where(mask, errors - shared, 0.0)
         errors = errors.flatten(2).transpose(0, 1).double()  # [B, M, C·H]
         parts.append(errors @ errors.mT)
     return torch.cat(parts).cpu().numpy()
@@ -64,7 +61,7 @@ def beats(products: np.ndarray, weights: np.ndarray, rival: int, horizons: float
     return bool(gains.mean() > needed)
 
 
-def flattery(products: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray]) -> float:
+def optimism(products: np.ndarray, weigh: Callable[[np.ndarray], np.ndarray]) -> float:
     """The error with each half of validation weighted from the other, over the error as fitted."""
 
     def error(scored: np.ndarray, seen: np.ndarray) -> float:

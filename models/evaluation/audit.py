@@ -7,19 +7,17 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.forecasts import LEVELS, Forecasts
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.split import Split
 from cyclecast.models.evaluation.walk_forward import catch_up
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.model import Training
 from cyclecast.models.registry import find_model, model_name
-from cyclecast.models.scores import directions
 from cyclecast.models.simulate import Market
-from cyclecast.models.training.fitting import calibrate, fit
+from cyclecast.models.targets.kinds import encode, plan
+from cyclecast.models.targets.prices.scores import directions
+from cyclecast.models.windows.inputs import Inputs
 
 TOLERANCE = 1e-4  # in units of the target's scale; float32 rounds well below it
 LIMIT = 3.5  # standard errors: with a dozen models, chance fails one audit in two hundred
@@ -51,7 +49,7 @@ def run_audit(panel: Panel, recipe: Recipe, references: list[str]) -> list[Findi
 def _invariance(panel: Panel, recipe: Recipe, references: list[str]) -> Iterator[Finding]:
     """Each change is made before any planning, so a scaler or a choice that peeks fails too."""
     design, split = plan(panel, recipe)
-    inputs = Inputs(design, panel)
+    inputs = encode(design, panel)
     origin = max(split.test[:20][::-1], key=lambda row: inputs.ready[row].sum())
     rng = np.random.default_rng(recipe.seed)
     changes = {"later rows change nothing": _with_other_future(panel, origin, rng)}
@@ -59,7 +57,7 @@ def _invariance(panel: Panel, recipe: Recipe, references: list[str]) -> Iterator
         # Open, high and low are multiples of the close, so they follow it. Volume and amount stay.
         rescaled = panel.values * rng.uniform(0.1, 10, len(panel.series))
         changes["price levels change nothing"] = replace(panel, values=rescaled)
-    changed = {check: Inputs(plan(other, recipe)[0], other) for check, other in changes.items()}
+    changed = {check: encode(plan(other, recipe)[0], other) for check, other in changes.items()}
     for check, other in changed.items():
         yield _same(check, "inputs", _model_inputs(inputs, origin), _model_inputs(other, origin))
     for reference in references:
@@ -101,7 +99,7 @@ def _direction_calls(
     if like.kind == "series":
         panel = replace(panel, kind="series", values=np.log(panel.values), bars={})
     design, split = plan(panel, recipe)
-    inputs = Inputs(design, panel)
+    inputs = encode(design, panel)
     for reference in references:
         forecaster = _trained(reference, inputs, split, recipe, LEARNING_STEPS)
         blocks = forecaster.blocks(inputs, split.test)
@@ -128,12 +126,11 @@ def _trained(
     reference: str, inputs: Inputs, split: Split, recipe: Recipe, steps: int
 ) -> Forecaster:
     settings = recipe.model.get(model_name(reference), {})
-    if issubclass(find_model(reference).Settings, Training):
-        settings = settings | {"steps": steps, "checks": 1, "check_samples": 256}
-    elif reference == "auto":
-        settings = settings | {"steps": steps}
+    known = find_model(reference, inputs.design.kind, settings).Settings.model_fields
+    brief = {"steps": steps, "checks": 1, "check_samples": 256}
+    settings = settings | {name: value for name, value in brief.items() if name in known}
     forecaster = Forecaster.build(reference, inputs.design, recipe.seed, settings)
-    fit(forecaster, inputs, split)
+    forecaster.fit(inputs, split)
     return forecaster
 
 
@@ -142,7 +139,7 @@ def _outputs(
 ) -> np.ndarray:
     """The forecast and its adapted intervals at the origin, as scaled changes, from a fresh fit."""
     forecaster = _trained(reference, inputs, split, recipe, BRIEF_STEPS)
-    calibrate(forecaster, inputs, split.valid[-30:])
+    forecaster.calibrate(inputs, split.valid[-30:])
     assert forecaster.calibration
     adapted = catch_up(forecaster, inputs, forecaster.calibration, origin).state
     rows = forecaster.predict(inputs, [origin], adapted)

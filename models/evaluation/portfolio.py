@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.models.data.panel import Panel
-from cyclecast.models.scores import Scores
+from cyclecast.models.targets.target import Scores
 
 MOST_HELD, HELD_SHARE = 50, 0.2  # the default number of stocks, and its share of a small universe
 REPLACED_SHARE = 0.1  # of the holdings, at most, in one session

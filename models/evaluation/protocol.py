@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.split import Split
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs, pick_device
 from cyclecast.models.registry import find_model, model_name
-from cyclecast.models.scores import Scores
-from cyclecast.models.training.fitting import fit, score
+from cyclecast.models.targets.kinds import encode, plan
+from cyclecast.models.targets.target import Scores
 from cyclecast.models.training.loop import History, OnStep
+from cyclecast.models.windows.inputs import pick_device
 
 SplitName = Literal["auto", "ett", "ratio"]
 ETT_MONTHS = np.array([12, 16, 20])  # where training, validation and test end; 30 days each
@@ -54,7 +53,7 @@ def prepare(
     settings = recipe.model.get(model_name(reference), {})
     if recipe.lookback is None:
         preset = settings.get("preset", "default")
-        wanted = find_model(reference).benchmark_lookback(preset, recipe.horizon)
+        wanted = find_model(reference, panel.kind).benchmark_lookback(preset, recipe.horizon)
         lookback = min(wanted, max(split.train_rows // 4, 2))  # short data must leave windows
         recipe = recipe.model_copy(update={"lookback": lookback})
     design, split = plan(panel, recipe, split)
@@ -73,13 +72,13 @@ def run_protocol(
     _load_libraries(reference)
     started = time.process_time()
     forecaster, split = prepare(panel, reference, recipe, split_name)
-    inputs = Inputs(forecaster.design, panel, pick_device(recipe.device))
-    history = fit(forecaster, inputs, split, on_step)
+    inputs = encode(forecaster.design, panel, pick_device(recipe.device))
+    history = forecaster.fit(inputs, split, on_step)
     seconds = time.process_time() - started
-    return Result(forecaster, history, score(forecaster, inputs, getattr(split, part)), seconds)
+    return Result(forecaster, history, forecaster.score(inputs, getattr(split, part)), seconds)
 
 
 def _load_libraries(reference: str) -> None:
     """Imports are no part of a fit's cost. PyTorch makes a second's worth in its first step."""
-    find_model(reference)
+    find_model(reference, "series")
     torch.optim.SGD([torch.zeros(1, requires_grad=True)]).step()

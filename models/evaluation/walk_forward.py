@@ -6,10 +6,10 @@ import numpy as np
 
 from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.intervals import Calibration, Tracker
-from cyclecast.models.training.fitting import refit
+from cyclecast.models.intervals.calibration import Calibration
+from cyclecast.models.intervals.tracker import Tracker
 from cyclecast.models.training.workers import HERE, Workers
+from cyclecast.models.windows.inputs import Inputs
 
 SHORTEST_FOLD = 20  # origins; a short test gets fewer folds than were asked for
 
@@ -39,12 +39,12 @@ def walk_forward(
 
 
 def _refit_fold(inputs: Inputs, parent: Forecaster, known: range, effort: float) -> Forecaster:
-    return refit(parent, inputs, known, effort=effort)[0]
+    return parent.refit(inputs, known, effort=effort)[0]
 
 
 def catch_up(forecaster: Forecaster, inputs: Inputs, state: Calibration, origin: int) -> Tracker:
     """A tracker at `origin`, that has followed every forecast that was open at the state's date."""
-    tracker = Tracker(state, inputs)
+    tracker = forecaster.tracker(inputs, state)
     since = range(max(tracker.row - inputs.design.horizon + 1, 0), origin)
     if tracker.row < origin and len(forecaster.usable(inputs, since)):
         for block in forecaster.blocks(inputs, since):

@@ -13,10 +13,8 @@ from torch import Tensor
 from cyclecast.models.data.split import Split
 from cyclecast.models.explanations.window import Tables, Window, recorded_inputs
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.scores import selection_loss
-from cyclecast.models.training.fitting import fit, score
 from cyclecast.models.training.loop import OnStep
+from cyclecast.models.windows.inputs import Inputs
 
 MOST_CHANNELS = 24  # in a table of pairs
 BLOCK = 24  # rows that one correlation is measured over
@@ -92,9 +90,9 @@ def ablation(
     """Each variant is trained anew. Switching a part off afterwards would only show the shock."""
     rows = []
     for name, variant in _variants(forecaster):
-        fit(variant, inputs, split)
-        scores = score(variant, inputs, split.valid)
-        rows.append((name, selection_loss(scores, inputs.design)))
+        variant.fit(inputs, split)
+        scores = variant.score(inputs, split.valid)
+        rows.append((name, variant.selection_loss(scores)))
         if on_step:
             on_step(len(rows), len(VARIANTS))
     table = pd.DataFrame(rows, columns=["variant", "validation_loss"])

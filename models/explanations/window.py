@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Batch
+from cyclecast.models.windows.inputs import Inputs
 
 Tables = dict[str, pd.DataFrame]
 # Given a copy of the network: some of its layers, each with a function that replaces its output.

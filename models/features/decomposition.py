@@ -1,11 +1,11 @@
 """Trend, cycle, volatility and z of every series, each on its own observed rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.data.panel import Kind
+from cyclecast.models.data.panel import Features
 from cyclecast.models.features import rolling
 from cyclecast.models.features import trend as hp
 
@@ -13,42 +13,33 @@ PRICE_SIGMA_FLOOR = 1e-4  # of log returns; a flat stretch must not divide by ze
 SERIES_SIGMA_FLOOR = 0.1  # of the mean absolute step so far; rain is flat for days
 
 
-@dataclass(frozen=True)
-class Features:
-    """Each is [T, N], and NaN where the series was not observed. Prices are in logs."""
-
-    trend: np.ndarray
-    slope: np.ndarray
-    cycle: np.ndarray
-    sigma: np.ndarray  # NaN until a full window of steps has been seen
-
-    @property
-    def z(self) -> np.ndarray:
-        return self.cycle / self.sigma
-
-
-def compute_features(values: np.ndarray, kind: Kind, hp_lambda: float, window: int) -> Features:
-    observed = np.isfinite(values)
-    levels = np.log(values) if kind == "prices" else values
+def decompose(
+    levels: np.ndarray, hp_lambda: float, sigma: Callable[[np.ndarray], np.ndarray]
+) -> Features:
+    """`sigma` gives the trailing σ of levels that have no gaps."""
+    observed = np.isfinite(levels)
     # Closing each column's gaps lets all series share one pass; a suspension takes no time.
-    count = values.shape[1]
+    count = levels.shape[1]
     cell = (observed.cumsum(axis=0) - 1) * count + np.arange(count)
-    packed = np.full(values.shape, np.nan)
+    packed = np.full(levels.shape, np.nan)
     packed.put(cell[observed], levels[observed])
 
     def unpack(rows: np.ndarray) -> np.ndarray:
         return np.where(observed, rows.take(cell), np.nan)
 
     trend, slope = map(unpack, hp.one_sided_hp(packed, hp_lambda))
-    return Features(trend, slope, levels - trend, unpack(trailing_sigma(packed, kind, window)))
+    return Features(trend, slope, levels - trend, unpack(sigma(packed)))
 
 
-def trailing_sigma(levels: np.ndarray, kind: Kind, window: int) -> np.ndarray:
-    """The sample standard deviation of the last `window` steps up to each row, floored."""
-    if kind == "prices":  # returns are all of one size, so running sums lose no digits
-        sigma = rolling.std(levels - rolling.lag(levels), window) * np.sqrt(window / (window - 1))
-        sigma[:window] = np.nan
-        return np.where(np.isnan(levels), np.nan, np.maximum(sigma, PRICE_SIGMA_FLOOR))
+def price_sigma(levels: np.ndarray, window: int) -> np.ndarray:
+    """The sample standard deviation of the last `window` log returns up to each row, floored."""
+    sigma = rolling.std(levels - rolling.lag(levels), window) * np.sqrt(window / (window - 1))
+    sigma[:window] = np.nan
+    return np.where(np.isnan(levels), np.nan, np.maximum(sigma, PRICE_SIGMA_FLOOR))
+
+
+def series_sigma(levels: np.ndarray, window: int) -> np.ndarray:
+    """The same of steps of any size, in which running sums would lose digits."""
     steps = pd.DataFrame(levels).diff()
     sigma = steps.rolling(window).std().to_numpy()
     usual = steps.abs().expanding().mean().to_numpy()

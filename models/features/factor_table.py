@@ -7,10 +7,10 @@ import pandas as pd
 
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.panel import Panel
-from cyclecast.models.features.factors import FULL_HISTORY, Tape
+from cyclecast.models.errors import UserError
+from cyclecast.models.features.factors import FULL_HISTORY, PriceHistory
 from cyclecast.models.features.peers import peer_weights
 from cyclecast.models.features.rolling import lag, rank, ratio
-from cyclecast.models.scores import ranks_stocks
 
 STEPS_PER_UNIT = 40  # so a byte spans ±3.2 standard deviations
 MISSING = -128
@@ -28,9 +28,8 @@ class FactorTable:
     Labels look ahead, and are only for training. Factors read the last `design.history` rows.
     """
 
-    def __init__(self, design: Design, panel: Panel) -> None:
-        self.design, self.panel = design, panel
-        self.names = factor_names(design)
+    def __init__(self, design: Design, panel: Panel, ranked: bool) -> None:
+        self.design, self.panel, self.ranked, self.names = design, panel, ranked, design.factors
         shape = panel.values.shape
         # Zeroed memory costs nothing until it is written.
         self._factors = np.zeros((*shape, len(self.names)), np.int8)
@@ -62,18 +61,20 @@ class FactorTable:
             self._compute(start, start + int(done.argmax()))
 
     def _compute(self, start: int, stop: int) -> None:
-        design, panel, ranked = self.design, self.panel, ranks_stocks(self.design)
+        design, panel, ranked = self.design, self.panel, self.ranked
         begin = max(start + 1 - min(design.history, FULL_HISTORY), 0)
         first, close = start - begin, panel.values[begin:stop]
         bars = {
-            name: panel.bars[name][begin:stop] if name in panel.bars else close * np.nan
+            name: panel.bars[name][begin:stop]
+            if name in panel.bars
+            else np.full_like(close, np.nan)
             for name in design.bars
         }
-        tape = Tape(close, bars, design.history, ranked, first)
-        columns = {name: _bytes(tape.standardised(cells)) for name, cells in tape.relative()}
-        columns |= {name: _bytes(cells[-tape.wanted :]) for name, cells in tape.absolute()}
+        history = PriceHistory(close, bars, design.history, ranked, first)
+        columns = {name: _bytes(history.standardised(cells)) for name, cells in history.relative()}
+        columns |= {name: _bytes(cells[-history.wanted :]) for name, cells in history.absolute()}
 
-        sigma = np.where(tape.traded[first:], tape.sigma[-tape.wanted :], np.nan)
+        sigma = np.where(history.traded[first:], history.sigma[-history.wanted :], np.nan)
         ahead = np.log(panel.values[start : stop + design.horizon])
         ahead = np.pad(ahead, ((0, design.horizon), (0, 0)), constant_values=np.nan)
         daily = rank(ahead - lag(ahead)) if ranked else ahead - lag(ahead)
@@ -81,37 +82,35 @@ class FactorTable:
         labels = np.stack([daily[step : step + stop - start] for step in steps], -1, dtype="f4")
         if ranked:
             sigma = pd.DataFrame(sigma).median(axis=1).to_numpy()[:, None]
-            columns |= _compare_with_peers(tape, first, columns, labels)
+            columns |= _compare_with_peers(history, first, columns, labels)
         else:
             labels = ratio(labels, sigma[..., None])
+        if unknown := [name for name in self.names if name not in columns]:
+            raise UserError(f"The model reads the factor {unknown[0]}, which no longer exists.")
         self._factors[start:stop] = np.stack([columns[name] for name in self.names], axis=-1)
         self._labels[start:stop] = np.where(np.isnan(labels), MISSING, _bytes(labels))
         self._sigma[start:stop] = np.nan_to_num(sigma)
         self.computed[start:stop] = True
 
 
-def factor_names(design: Design) -> tuple[str, ...]:
-    return _names(design.bars, ranks_stocks(design)) if design.kind == "prices" else ()
-
-
 @cache
-def _names(bars: tuple[str, ...], ranked: bool) -> tuple[str, ...]:
+def factor_names(bars: tuple[str, ...], ranked: bool) -> tuple[str, ...]:
     cells = np.ones((1, 1))
-    tape = Tape(cells, dict.fromkeys(bars, cells), FULL_HISTORY, ranked)
-    names = [name for name, _ in (*tape.relative(), *tape.absolute())]
+    history = PriceHistory(cells, dict.fromkeys(bars, cells), FULL_HISTORY, ranked)
+    names = [name for name, _ in (*history.relative(), *history.absolute())]
     compared = [name for name in WITH_PEERS if ranked and name in names]
     return (*names, *(f"{name}_{side}_peers" for name in compared for side in ("of", "less")))
 
 
 def _compare_with_peers(
-    tape: Tape, first: int, columns: dict[str, np.ndarray], labels: np.ndarray
+    history: PriceHistory, first: int, columns: dict[str, np.ndarray], labels: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The factors that involve peers. The peers' share is taken off `labels` in place."""
     names = [name for name in WITH_PEERS if name in columns]
     own = np.stack([columns[name] for name in names], axis=-1).astype(np.float32)
     of_peers = np.full_like(own, np.nan)
-    ranks, window = np.nan_to_num(tape.ranks).astype(np.float32), tape.span(PEER_WINDOW)
-    for row, traded in enumerate(tape.traded[first:]):
+    ranks, window = np.nan_to_num(history.ranks).astype(np.float32), history.span(PEER_WINDOW)
+    for row, traded in enumerate(history.traded[first:]):
         recent = ranks[: first + row + 1][-window:, traded]
         weights, pool = peer_weights(recent)
         of_peers[row, traded] = weights @ own[row, traded][pool]

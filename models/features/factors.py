@@ -20,7 +20,7 @@ OWN_PAST = 60  # rows that standardise a factor where stocks are too few to rank
 Factors = Iterator[tuple[str, np.ndarray]]
 
 
-class Tape:
+class PriceHistory:
     """Consecutive rows of a panel [T, N], and the factors of those from `first` on.
 
     A trailing statistic is worked out only for the last `self.rows`, and `now` cuts other arrays
@@ -76,8 +76,10 @@ class Tape:
 
     def common(self, moves: np.ndarray) -> np.ndarray:
         """[T, 1]: the market's move. A few stocks make no market."""
+        if not self.ranked:
+            return np.zeros((len(moves), 1))
         total = np.nansum(moves.clip(-0.1, 0.1), axis=1, keepdims=True)
-        return self.ranked * _on_grid(ratio(total, np.isfinite(moves).sum(axis=1, keepdims=True)))
+        return _on_grid(ratio(total, np.isfinite(moves).sum(axis=1, keepdims=True)))
 
     @cached_property
     def ranks(self) -> np.ndarray:
@@ -181,7 +183,8 @@ class Tape:
         yield "widening", widening
         if self.ranked:
             read = slice(-self.rows - self.span(120), None)
-            on_wide_days = self.ranks[read] * (rank(widening[read]) > 0.7)
+            on_wide_days = self.ranks[read].copy()
+            on_wide_days[~(rank(widening[read]) > 0.7) & np.isfinite(on_wide_days)] = 0
             for days in (20, 120):
                 yield f"rank_on_wide_days_{days}", self.mean(on_wide_days, days)
 
@@ -191,7 +194,7 @@ class Tape:
         yield "activity_change", change
         for short, long in ((1, 5), (1, 20), (5, 20), (5, 60), (20, 240)):
             yield f"activity_{short}_{long}", self.mean(activity, short) - self.mean(activity, long)
-        weight = np.exp(activity) + 0 * self.close
+        weight = np.where(self.traded, np.exp(activity), np.nan)
         paid = ratio(self.mean(weight * self.close, 60), self.mean(weight, 60))
         yield "above_weighted_mean_60", self.now(self.close) - paid
         yield "price_with_activity_5", self.correlation(self.close, activity, 5)

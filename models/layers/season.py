@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from cyclecast.models.model import Batch, Task
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 MAX_WINDOWS = 50_000  # windows overlap, so a draw of them covers every row many times
 
 
-class Profile(nn.Module):
+class UsualShape(nn.Module):
     means: Tensor  # [C, period]
 
     def __init__(self, task: Task) -> None:

@@ -1,1 +1,1 @@
-"""Neural networks, one file a model, found by file name. `_`-files are shared layers."""
+"""Neural networks, one file each, found by file name."""

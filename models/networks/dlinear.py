@@ -28,6 +28,7 @@ class DLinearSettings(Training):
 
 class DLinear(Model):
     Settings = DLinearSettings
+    baseline = True
 
     def __init__(self, task: Task, settings: DLinearSettings) -> None:
         super().__init__(task, settings)

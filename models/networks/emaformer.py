@@ -125,7 +125,7 @@ class Emaformer(Model):
             return 0.0, 0.0
         phases = functional.embedding(batch.ticks % self.task.period, PROFILE_GAIN * self.profile)
         usual = phases.mT.take_along_dim(batch.channel.clamp(min=0)[..., None], dim=1)
-        usual = usual * (batch.channel[..., None] >= 0)  # [B, C, L + H]
+        usual = usual.where(batch.channel[..., None] >= 0, 0.0)  # [B, C, L + H]
         return usual[..., : self.task.lookback], usual[..., self.task.lookback :]
 
     def _identities(self, batch: Batch) -> Tensor | float:
@@ -136,9 +136,9 @@ class Emaformer(Model):
         if self.phase_table is not None:
             total = total + functional.embedding(phase, self.phase_table)
         if self.channel_table is not None:
-            total = total + seen * functional.embedding(channel, self.channel_table)
+            total = total + functional.embedding(channel, self.channel_table).where(seen, 0.0)
         if self.joint_table is not None:
             pairs = self.joint_table.view(-1, self.settings.width)
             pair = phase * self.task.channels + channel
-            total = total + seen * functional.embedding(pair, pairs)
+            total = total + functional.embedding(pair, pairs).where(seen, 0.0)
         return total

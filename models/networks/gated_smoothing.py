@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from cyclecast.models.layers.averages import LEVEL_HALF_LIVES, SEASON_HALF_LIVES, averages
 from cyclecast.models.layers.presets import STANDARD_TRAINING, pick_preset
-from cyclecast.models.layers.season import Profile
+from cyclecast.models.layers.season import UsualShape
 from cyclecast.models.model import Batch, Model, Task, Training
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 REPEATS = 3  # cycles ahead with weights of their own; later ones repeat the last
 QUANTILES = (0.15, 0.5, 0.85)  # of the latest cycle
@@ -39,6 +39,7 @@ class GatedSmoothing(Model):
     """Step h is repeat h // P of phase h % P, for the shortest natural cycle of P rows."""
 
     Settings = GatedSmoothingSettings
+    baseline = True
     levels: Tensor
     seasons: Tensor
     leads: Tensor  # [repeats, P, 3] how near each step is
@@ -49,7 +50,7 @@ class GatedSmoothing(Model):
         series, width = task.kind == "series", settings.width
         self.cycle = cycle = task.shortest_cycle if series else SESSIONS_A_WEEK
         self.phases, whole_cycles = min(cycle, task.horizon), task.lookback // cycle
-        self.profile = Profile(task) if series else None
+        self.profile = UsualShape(task) if series else None
         self.register_buffer("levels", averages(task.lookback, LEVEL_HALF_LIVES)[:, :-1], False)
         self.register_buffer("seasons", averages(max(whole_cycles, 1), SEASON_HALF_LIVES), False)
         repeats = min(-(-task.horizon // cycle), REPEATS)

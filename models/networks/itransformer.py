@@ -15,3 +15,4 @@ class ITransformerSettings(EmaformerSettings):
 
 class ITransformer(Emaformer):
     Settings = ITransformerSettings
+    baseline = True

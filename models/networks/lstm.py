@@ -26,6 +26,7 @@ class LstmSettings(Training):
 
 class Lstm(Model):
     Settings = LstmSettings
+    baseline = True
 
     def __init__(self, task: Task, settings: LstmSettings) -> None:
         super().__init__(task, settings)

@@ -5,6 +5,7 @@ profile, and is told the channel and the phase.
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import torch
@@ -12,11 +13,12 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cyclecast.models.data.panel import Kind
 from cyclecast.models.layers.basic import Dropout, normalise
 from cyclecast.models.layers.presets import STANDARD_TRAINING, pick_preset, steps_for
-from cyclecast.models.layers.season import Profile
+from cyclecast.models.layers.season import UsualShape
 from cyclecast.models.model import Batch, Model, Task, Training
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 LINEAR_SCALE = 0.1  # slows the linear map, whose inputs are many and alike
 HARMONICS = 2  # of the cycle, that tell the phase
@@ -39,21 +41,17 @@ class MlpSettings(Training):
     keep: Literal["best", "last"] = "last"
 
 
-class Mlp(Model):
+class _Mlp(Model):
     Settings = MlpSettings
+    baseline = True
 
-    def __init__(self, task: Task, settings: MlpSettings) -> None:
+    def __init__(self, task: Task, settings: MlpSettings, inputs: int) -> None:
         super().__init__(task, settings)
-        self.direct = self.scores_days = task.kind == "prices" and settings.factors
-        inputs, width = task.factors if self.direct else task.lookback, settings.width
+        width = settings.width
         self.embed = nn.Linear(inputs, width)
         self.hidden = nn.Sequential(
             nn.ReLU(), Dropout(settings.dropout), nn.Linear(width, width // 2), nn.ReLU()
         )
-        series = task.kind == "series"
-        self.profile = Profile(task) if series and settings.profile else None
-        table = torch.zeros(task.channels, (1 + 2 * HARMONICS) * width)
-        self.identities = nn.Parameter(table) if series else None
         self.projection = nn.Linear(width // 2, task.horizon)
         self.linear = nn.Linear(inputs, task.horizon, bias=False)
         for weight in (*self.projection.parameters(), self.linear.weight):
@@ -65,9 +63,41 @@ class Mlp(Model):
         on_series["steps"] = steps_for(task, task.channels, 3_000)
         return pick_preset(name, task, STANDARD_TRAINING, ON_PRICES, on_series)
 
+    def head(self) -> nn.Module:
+        return self.projection
+
+    def _map(self, x: Tensor, identity: Tensor | float = 0.0) -> Tensor:
+        hidden = self.hidden(self.embed(x) + identity)
+        return self.projection(hidden) + LINEAR_SCALE * self.linear(x)
+
+
+class FactorMlp(_Mlp):
+    direct = scores_days = True
+
+    def __init__(self, task: Task, settings: MlpSettings) -> None:
+        super().__init__(task, settings, task.factors)
+
+    @classmethod
+    def suits(cls, kind: Kind, settings: Mapping[str, Any]) -> bool:
+        return kind == "prices" and settings.get("factors", True)
+
     def forward(self, batch: Batch) -> Tensor:
-        if self.direct:
-            return self._map(batch.factors)
+        return self._map(batch.factors)
+
+
+class WindowMlp(_Mlp):
+    def __init__(self, task: Task, settings: MlpSettings) -> None:
+        super().__init__(task, settings, task.lookback)
+        series = task.kind == "series"
+        self.profile = UsualShape(task) if series and settings.profile else None
+        table = torch.zeros(task.channels, (1 + 2 * HARMONICS) * settings.width)
+        self.identities = nn.Parameter(table) if series else None
+
+    @classmethod
+    def suits(cls, kind: Kind, settings: Mapping[str, Any]) -> bool:
+        return not FactorMlp.suits(kind, settings)
+
+    def forward(self, batch: Batch) -> Tensor:
         past, after = self.profile(batch) if self.profile else (batch.past, 0.0)
         past, restore = normalise(past, "window", self.training and self.settings.mirror)
         return restore(self._map(past, self._identity(batch))) + after
@@ -75,13 +105,6 @@ class Mlp(Model):
     def solve(self, train: Windows, valid: Windows | None) -> None:
         if self.profile:
             self.profile.fit(train)
-
-    def head(self) -> nn.Module:
-        return self.projection
-
-    def _map(self, x: Tensor, identity: Tensor | float = 0.0) -> Tensor:
-        hidden = self.hidden(self.embed(x) + identity)
-        return self.projection(hidden) + LINEAR_SCALE * self.linear(x)
 
     def _identity(self, batch: Batch) -> Tensor | float:
         """[B, C, width]: each channel's own smooth function of the first step's phase."""

@@ -52,6 +52,7 @@ def _sinusoids(length: int, width: int) -> Tensor:
 
 class Transformer(Model):
     Settings = TransformerSettings
+    baseline = True
     layout = "joint"
     positions: Tensor
 

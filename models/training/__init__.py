@@ -1,1 +1,1 @@
-"""The training loop, the ways to fit a forecaster, tuning, and where fits run."""
+"""The training loop, the ways to fit one model, and where fits run."""

@@ -5,20 +5,19 @@ import time
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.swa_utils import AveragedModel
 
 from cyclecast.models.errors import TrainingError
 from cyclecast.models.model import Batch, Training
-from cyclecast.models.predictor import RETURN_LIMIT, Predictor
-from cyclecast.models.windows import Samples, Windows
+from cyclecast.models.targets.predictor import Predictor
+from cyclecast.models.windows.samples import Samples, Windows
 
 LOSSES = {"mse": functional.mse_loss, "mae": functional.l1_loss, "huber": functional.huber_loss}
-# Of the days that a model scores, the second is the first that can be traded. It weighs 1.
-OTHER_DAYS = 0.5  # all of them together
-
 LARGE_NETWORK = 1_000_000  # weights; a smaller one waits for its kernels to launch, not to run
 
 OnStep = Callable[[int, int], None]  # steps done, steps planned
@@ -51,30 +50,30 @@ def train(
 
     `deadline` is on the clock of `time.monotonic`.
     """
-    if predictor.scored:
-        windows, valid = windows.labelled(), None if valid is None else valid.labelled()
+    windows, valid = predictor.samples(windows), None if valid is None else predictor.samples(valid)
     per_epoch = max(len(windows) // settings.batch_size, 1)
     total = min(settings.steps or 2**62, settings.epochs * per_epoch)
     check_every = math.ceil(total / settings.checks) if settings.checks else per_epoch
     weights = only or [weight for weight in predictor.parameters() if weight.requires_grad]
     optimizer = torch.optim.SGD(weights) if only else _adam(weights, settings)
     # Validation and the final weights come from `judged`: the moving average, if there is one.
-    judged = deepcopy(predictor) if settings.average else predictor
+    average = _moving_average(predictor, settings.average) if settings.average else None
+    judged = cast(Predictor, average.module) if average else predictor
     device, mixed = windows.inputs.device.type, settings.mixed_precision
     if mixed is None:
         large = sum(weight.numel() for weight in weights) >= LARGE_NETWORK
         mixed = (
             large and device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         )
-    forward = _compiled(predictor.unsized) if settings.compile else predictor.unsized
-    history = History(planned=total)
+    forward = _compiled(predictor.trained_output) if settings.compile else predictor.trained_output
+    history, limit = History(planned=total), windows.inputs.outcome_limit
     best, best_loss, stale, recent = None, math.inf, 0, []
     predictor.train(only is None)
 
     for step, samples in zip(range(1, total + 1), _shuffled(windows, settings, seed), strict=False):
         optimizer.param_groups[0]["lr"] = learning_rate(settings, step, total, per_epoch)
         with torch.autocast(device, torch.bfloat16, enabled=mixed):
-            error, count = _error(predictor, samples, settings.loss, forward)
+            error, count = _error(predictor, samples, settings.loss, limit, forward)
             loss = error / count.clamp(min=1) + predictor.model.penalty()
         recent.append(_finite(loss.item(), f"at step {step}"))
         optimizer.zero_grad()
@@ -82,8 +81,8 @@ def train(
         if settings.clip:
             nn.utils.clip_grad_norm_(weights, settings.clip)
         optimizer.step()
-        if settings.average:
-            _blend(judged, predictor, min(settings.average, step / (step + 9)))
+        if average:
+            average.update_parameters(predictor)
         history.steps = step
         if on_step:
             on_step(step, total)
@@ -144,37 +143,33 @@ def _compiled(forward: Forward) -> Forward:
 
 
 def _error(
-    predictor: Predictor, samples: Samples, loss: str, forward: Forward
+    predictor: Predictor, samples: Samples, loss: str, limit: float, forward: Forward
 ) -> tuple[Tensor, Tensor]:
     """The loss summed over observed targets, and their count."""
     batch, target, mask = samples
-    if predictor.prices:
-        target = target.clamp(-RETURN_LIMIT, RETURN_LIMIT)
-    output = forward(batch).float()
-    errors = LOSSES[loss](output, target, reduction="none")  # type: ignore[operator]
-    if predictor.scored and (horizon := mask.shape[-1]) > 1:
-        weights = errors.new_full((horizon,), OTHER_DAYS / (horizon - 1))
-        weights[1] = 1.0
-        mask = mask * weights
-    return (errors * mask).sum(), mask.sum()
+    errors = LOSSES[loss](forward(batch).float(), target.clamp(-limit, limit), reduction="none")  # type: ignore[operator]
+    weights = predictor.loss_weights(mask)
+    return (errors * weights).sum(), weights.sum()
 
 
 @torch.no_grad()
 def _validation_loss(predictor: Predictor, valid: Windows, settings: Training) -> float:
     predictor.eval()
     parts = [
-        _error(predictor, part, settings.loss, predictor.unsized)
+        _error(predictor, part, settings.loss, valid.inputs.outcome_limit, predictor.trained_output)
         for part in valid.passes(settings.check_samples)
     ]
     error, count = (sum(float(number) for number in column) for column in zip(*parts, strict=True))
     return _finite(error / max(count, 1), "on validation")
 
 
-@torch.no_grad()
-def _blend(average: Predictor, current: Predictor, decay: float) -> None:
-    torch._foreach_lerp_(list(average.parameters()), list(current.parameters()), 1 - decay)
-    for stale, fresh in zip(average.buffers(), current.buffers(), strict=True):
-        stale.copy_(fresh)  # such as a batch norm's running statistics
+def _moving_average(predictor: Predictor, decay: float) -> AveragedModel:
+    """Its memory starts short, so that the random first weights are soon forgotten."""
+
+    def blend(average: Tensor, current: Tensor, steps: Tensor | int) -> Tensor:
+        return current.lerp(average, min(decay, float((steps + 1) / (steps + 10))))
+
+    return AveragedModel(predictor, avg_fn=blend)
 
 
 def _finite(loss: float, where: str) -> float:

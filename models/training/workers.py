@@ -1,5 +1,6 @@
 """Where fits run: in this process, or on the workers of a Dask cluster."""
 
+import pickle
 import threading
 import uuid
 import warnings
@@ -9,15 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import TrainingError, UserError
-from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs, pick_device
+from cyclecast.models.targets.kinds import encode
+from cyclecast.models.windows.inputs import Inputs, pick_device
 
 PATIENCE_SECONDS = 30  # for the scheduler, and then for a first worker
 
@@ -76,7 +75,7 @@ class Cluster(Workers):
                 name = uuid.uuid4().hex
                 sent = self._client.submit(_Rows, name, inputs.panel, key=f"rows-{name}")
                 self._sent = inputs.panel, sent
-            job = _Job(function, inputs.design, self._device, _each(_pack, arguments))
+            job = _Job(function, inputs.design, self._device, pickle.dumps(arguments))
             key = f"{function.__name__}-{uuid.uuid4().hex}"
             return partial(self._result, self._client.submit(_run, job, self._sent[1], key=key))
 
@@ -89,7 +88,7 @@ class Cluster(Workers):
         try:
             while True:
                 with suppress(TimeoutError):
-                    return _each(_unpack, future.result(PATIENCE_SECONDS))
+                    return future.result(PATIENCE_SECONDS)
                 self._client.wait_for_workers(1, PATIENCE_SECONDS)
         except KilledWorker:
             raise TrainingError("It ended every worker that tried it. Is memory short?") from None
@@ -111,14 +110,7 @@ class _Job:
     function: Callable[..., Any]
     design: Design
     device: str
-    arguments: tuple
-
-
-@dataclass(frozen=True)
-class _Saved:
-    """A forecaster travels as its files, which hold the source of a user's own model."""
-
-    files: dict[str, bytes]
+    arguments: bytes  # pickled, so that only the worker builds the forecasters among them
 
 
 _turn = threading.Lock()  # fits in two threads would draw from one random generator
@@ -133,26 +125,5 @@ def _run(job: _Job, rows: _Rows) -> Any:
     with _turn:
         if (key := (rows.name, job.design)) not in _latest:
             _latest.clear()
-            _latest[key] = Inputs(job.design, rows.panel, pick_device(job.device))
-        return _each(_pack, job.function(_latest[key], *_each(_unpack, job.arguments)))
-
-
-def _each(change: Callable[[Any], Any], value: Any) -> Any:
-    return tuple(map(change, value)) if isinstance(value, tuple) else change(value)
-
-
-def _pack(value: Any) -> Any:
-    if not isinstance(value, Forecaster):
-        return value
-    with TemporaryDirectory() as folder:
-        value.save(Path(folder))
-        return _Saved({file.name: file.read_bytes() for file in Path(folder).iterdir()})
-
-
-def _unpack(value: Any) -> Any:
-    if not isinstance(value, _Saved):
-        return value
-    with TemporaryDirectory() as folder:
-        for name, content in value.files.items():
-            Path(folder, name).write_bytes(content)
-        return Forecaster.load(Path(folder))
+            _latest[key] = encode(job.design, rows.panel, pick_device(job.device))
+        return job.function(_latest[key], *pickle.loads(job.arguments))

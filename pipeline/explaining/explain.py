@@ -15,12 +15,11 @@ from cyclecast.assets.storage import results
 from cyclecast.assets.storage.tables import write_csv
 from cyclecast.explaining.figures import FIGURES
 from cyclecast.explaining.findings import findings_of
-from cyclecast.models.data.design import plan
 from cyclecast.models.errors import UserError
 from cyclecast.models.explanations import autoformer, emaformer, semixer
 from cyclecast.models.explanations.window import Tables, Window
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
+from cyclecast.models.targets.kinds import encode, plan
 from cyclecast.report.html import render, write_whole
 
 MODELS = ("semixer", "autoformer", "emaformer")
@@ -76,7 +75,7 @@ def explain_dataset(
     sources, tables = {}, Tables()
     for source, forecaster in _forecasters(dataset, model, version):
         name = forecaster.name
-        window = Window.at(forecaster, Inputs(forecaster.design, panel), series, moment)
+        window = Window.at(forecaster, encode(forecaster.design, panel), series, moment)
         if name == "semixer":
             own = semixer.explain(window, threshold)
         else:

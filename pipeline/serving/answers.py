@@ -10,7 +10,8 @@ import numpy as np
 from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
-from cyclecast.models.inputs import Inputs
+from cyclecast.models.targets.kinds import encode
+from cyclecast.models.windows.inputs import Inputs
 from cyclecast.serving.champions import Champion
 from cyclecast.serving.schemas import Description, IssuedStep, Needs, Rows
 
@@ -48,8 +49,8 @@ def issued(champion: Champion, series_id: str | None) -> bytes:
 
 def describe(champion: Champion) -> Description:
     forecaster, design = champion.forecaster, champion.forecaster.design
-    bars = design.bars if forecaster.predictor.reads_factors else ()
-    every_channel = design.kind == "series" and forecaster.whole_origins
+    bars = design.bars if forecaster.reads_factors else ()
+    every_channel = forecaster.target.channels and forecaster.whole_origins
     return Description(
         dataset=champion.dataset,
         kind=design.kind,
@@ -76,7 +77,7 @@ def _read(champion: Champion, body: bytes) -> Inputs:
     columns = {name: np.array(list(map(attrgetter(name), rows)), types[name]) for name in types}
     values = columns["value"]
     observed, cells = np.isfinite(values), SPARE_CELLS + CELLS_PER_ROW * len(rows)
-    channels = len(design.series.names) if design.kind == "series" else 1  # each gets a column
+    channels = len(champion.forecaster.target.channels)  # each gets a column
     panel = Panel.from_columns(
         {name: cells[observed] for name, cells in columns.items()},
         design.kind,
@@ -85,7 +86,7 @@ def _read(champion: Champion, body: bytes) -> Inputs:
         design.known.names,
         most_steps=lambda series: design.history + cells / max(series, channels),
     )
-    return Inputs(design, panel)
+    return encode(design, panel)
 
 
 def _predict(champion: Champion, requests: list[Inputs]) -> Sequence[Forecasts | Exception]:

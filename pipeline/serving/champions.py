@@ -13,7 +13,7 @@ from cyclecast.assets.storage import ledger
 from cyclecast.assets.storage.database import Snapshot
 from cyclecast.assets.storage.registry import CHAMPION, Version
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.intervals import Calibration
+from cyclecast.models.intervals.calibration import Calibration
 
 
 @dataclass(frozen=True, eq=False)

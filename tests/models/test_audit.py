@@ -3,13 +3,15 @@ import pytest
 from panels import load_panel
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
-from cyclecast.models import inputs, intervals
-from cyclecast.models.data import design
+from cyclecast.models.data import bars
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.evaluation.audit import run_audit
 from cyclecast.models.features import factor_table, trend
-from cyclecast.models.registry import built_in_models
+from cyclecast.models.intervals.tracker import Tracker
+from cyclecast.models.registry import OPTIONAL_MODELS, built_in_models
 from cyclecast.models.simulate import Market
+from cyclecast.models.targets.prices.target import Prices
+from cyclecast.models.targets.series import target as series
 
 MARKET = Market(stocks=12, sessions=700).panel()
 RECIPE = Recipe(lookback=24, horizon=3, hp_lambda=1_600)
@@ -22,7 +24,7 @@ def failed_checks(panel, models=("naive", "ridge"), recipe=RECIPE):
 
 
 def test_every_model_passes_on_prices():
-    findings = run_audit(MARKET, RECIPE, list(built_in_models()))
+    findings = run_audit(MARKET, RECIPE, sorted(built_in_models().keys() - OPTIONAL_MODELS))
     assert [finding for finding in findings if not finding.passed] == []
     assert {"ridge", "semixer", "autoformer", "emaformer"} <= set(findings[-1].model.split(", "))
 
@@ -45,49 +47,49 @@ def test_a_two_sided_filter_fails(monkeypatch):
 
 
 def test_an_input_that_reads_the_price_level_fails(monkeypatch):
-    honest = inputs.compute_features
+    honest = Prices.decompose
 
     def with_level(values, *settings):
         features = honest(values, *settings)
         features.cycle[:] += 1e-3 * np.log(values)
         return features
 
-    monkeypatch.setattr(inputs, "compute_features", with_level)
+    monkeypatch.setattr(Prices, "decompose", staticmethod(with_level))
     assert failed_checks(MARKET) == {"price levels change nothing"}
 
 
 def test_a_factor_of_amount_over_volume_over_the_adjusted_close_fails(monkeypatch):
-    honest = factor_table.Tape
+    honest = factor_table.PriceHistory
 
     def with_vwap(close, bars, *settings):
         vwap = bars.get("amount", close) / bars.get("volume", 1.0)
         return honest(close, bars | {"open": vwap / close} if bars else bars, *settings)
 
-    monkeypatch.setattr(factor_table, "Tape", with_vwap)
-    monkeypatch.setattr(design.bars, "usable", lambda bars, _: tuple(bars))
+    monkeypatch.setattr(factor_table, "PriceHistory", with_vwap)
+    monkeypatch.setattr(bars, "usable", lambda bars, _: tuple(bars))
     assert failed_checks(MARKET, ["ridge"]) == {"price levels change nothing"}
 
 
 def test_a_factor_of_tomorrows_amount_fails(monkeypatch):
-    tomorrow = property(lambda tape: np.roll(tape.bars["amount"], -1, axis=0))
-    monkeypatch.setattr(factor_table.Tape, "activity", tomorrow)
+    tomorrow = property(lambda own: np.roll(own.bars["amount"], -1, axis=0))
+    monkeypatch.setattr(factor_table.PriceHistory, "activity", tomorrow)
     assert failed_checks(MARKET, ["ridge"]) == {"later rows change nothing"}
 
 
 def test_a_scaler_fitted_on_all_rows_fails(monkeypatch):
-    honest = design._scaler
-    monkeypatch.setattr(design, "_scaler", lambda rows, last, n: honest(rows, last.max, n))
+    honest = series.fit_scaler
+    monkeypatch.setattr(series, "fit_scaler", lambda rows, last, n: honest(rows, last.max, n))
     assert failed_checks(load_panel()) == {"later rows change nothing"}
 
 
 def test_intervals_that_adapt_to_outcomes_before_they_mature_fail(monkeypatch):
-    honest = intervals.Tracker.advance
+    honest = Tracker.advance
 
     def hasty(tracker, row):
         honest(tracker, row + 3)
         tracker.row = row
 
-    monkeypatch.setattr(intervals.Tracker, "advance", hasty)
+    monkeypatch.setattr(Tracker, "advance", hasty)
     assert failed_checks(MARKET) == {"later rows change nothing"}
 
 

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from panels import as_rows, load_panel, trained
 from scipy.optimize import minimize
 
-from cyclecast.models.ensemble.weights import best_weights, flattery
+from cyclecast.models.ensemble.weights import best_weights, optimism
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.training import fitting
+from cyclecast.models.targets.kinds import encode
 
 SHAPE = {"lookback": 48, "horizon": 6}
 BRIEF = {"steps": 10}
@@ -32,8 +31,8 @@ def forecasts(forecaster, data):
 def test_it_is_the_weighted_mean_of_members_that_each_read_their_own_rows():
     members = [{"model": "ridge", "lookback": 24, "weight": 3}, {"model": "smoothing"}]
     forecaster, _, _ = trained(PANEL, "auto", {"members": members, "trust": 0}, **SHAPE)
-    short, long = forecaster.model.members
-    assert (short.design.lookback, long.design.lookback) == (24, 48)
+    short, long = forecaster.members
+    assert (short.card.lookback, long.card.lookback) == (24, 48)
     expected = 0.75 * forecasts(short, PANEL) + 0.25 * forecasts(long, PANEL)
     np.testing.assert_allclose(forecasts(forecaster, PANEL), expected, rtol=1e-5)
 
@@ -43,8 +42,8 @@ def test_a_saved_one_forecasts_and_refits_alike(auto, tmp_path):
     forecaster.save(tmp_path)
     pair = forecaster, Forecaster.load(tmp_path)
     assert np.array_equal(*(forecasts(each, inputs) for each in pair))
-    origins, _ = fitting.hold_out([forecaster], inputs)
-    children = [fitting.refit(each, inputs, origins)[0] for each in pair]
+    origins, _ = forecaster.hold_out(inputs)
+    children = [each.refit(inputs, origins)[0] for each in pair]
     assert np.array_equal(*(forecasts(each, inputs) for each in children))
 
 
@@ -59,7 +58,7 @@ def test_a_fit_that_ran_out_of_time_is_repeated_by_its_count(auto):
     _, inputs, split = auto
     members = [{"model": "ridge"}, {"model": "mlp"}]
     late = Forecaster.build("auto", inputs.design, settings={"members": members, "seconds": 1e-9})
-    count = fitting.fit(late, inputs, split).members
+    count = late.fit(inputs, split).members
     again, _, _ = trained(PANEL, "auto", {"members": members, "count": count}, **SHAPE)
     assert count == 1
     np.testing.assert_array_equal(forecasts(late, inputs), forecasts(again, inputs))
@@ -69,17 +68,17 @@ def test_a_member_that_is_already_fitted_is_copied(auto):
     ridge, inputs, split = trained(PANEL, "ridge", **SHAPE)
     ridge.model.weight.add_(0.01)  # a mark that no fit would leave
     forecaster = Forecaster.build("auto", inputs.design, settings={"members": [{"model": "ridge"}]})
-    fitting.fit(forecaster, inputs, split, fitted=[auto[0], ridge])
+    forecaster.fit(inputs, split, fitted=[auto[0], ridge])
     np.testing.assert_allclose(forecasts(forecaster, inputs), forecasts(ridge, inputs))
 
 
 def test_a_member_that_diverges_is_left_out():
     members = [{"model": "dlinear", "settings": {"rate": 1e37, "loss": "mse"}}, {"model": "ridge"}]
     forecaster, _, _ = trained(PANEL, "auto", {"members": members}, **SHAPE)
-    assert forecaster.model.weights.tolist() == [0, 1]
+    assert [(each.name, each.card.weight) for each in forecaster.members] == [("ridge", 1)]
 
 
-@pytest.mark.parametrize("name", ["auto", "chronos", "mine.py"])
+@pytest.mark.parametrize("name", ["auto", "mine.py"])
 def test_only_other_built_in_models_can_be_members(auto, name):
     with pytest.raises(UserError, match="another built-in model"):
         Forecaster.build("auto", auto[0].design, settings={"members": [{"model": name}]})
@@ -90,30 +89,31 @@ def test_repeat_last_takes_over_on_random_walks_only(auto):
     rows = trained(walks, "auto", BRIEF, **SHAPE)[0].predict(walks)
     np.testing.assert_allclose(rows.forecast, rows["last"], atol=1e-4)
     forecaster, inputs, split = auto
-    assert fitting.score(forecaster, inputs, split.test)["skill"] > 0.8
+    assert forecaster.score(inputs, split.test)["skill"] > 0.8
 
 
-@pytest.mark.parametrize("update", [fitting.refit, fitting.retrain, fitting.recalibrate])
+@pytest.mark.parametrize("update", ["refit", "retrain", "recalibrate"])
 def test_an_update_follows_a_break_and_leaves_its_parent_alone(auto, update):
     parent, before = auto[0], forecasts(auto[0], PANEL)
     values = PANEL.values.copy()
     values[-150:] += np.cos(2 * np.pi * np.arange(150) / 24)[:, None] * values.std(axis=0)
-    inputs = Inputs(parent.design, replace(PANEL, values=values))
-    origins, held_out = fitting.hold_out([parent], inputs, short=True)
-    child, _ = update(parent, inputs, origins)
-    new, old = (fitting.score(each, inputs, origins[-60:]) for each in (child, parent))
+    inputs = encode(parent.design, replace(PANEL, values=values))
+    origins, held_out = parent.hold_out(inputs, short=True)
+    child, _ = getattr(parent, update)(inputs, origins)
+    new, old = (each.score(inputs, held_out) for each in (child, parent))
     assert new["mse_scaled"] < old["mse_scaled"]
     assert child.card.fitted_through == inputs.times[held_out[0]]
     np.testing.assert_array_equal(forecasts(parent, PANEL), before)
-    if update is fitting.recalibrate:
-        head = {id(weight) for weight in child.model.head().parameters()}
-        for tuned, kept in zip(child.model.parameters(), parent.model.parameters(), strict=True):
-            assert torch.equal(tuned, kept) != (id(tuned) in head)
+    if update == "recalibrate":
+        for tuned, kept in zip(child.members, parent.members, strict=True):
+            head = {id(weight) for weight in tuned.predictor.last_layer()}
+            for new, old in zip(tuned.model.parameters(), kept.model.parameters(), strict=True):
+                assert torch.equal(new, old) != (id(new) in head)
 
 
 def test_a_refit_stops_at_its_deadline(auto):
     parent, inputs, split = auto
-    assert fitting.refit(parent, inputs, split.train, deadline=0)[1].members == 1
+    assert parent.refit(inputs, split.train, deadline=0)[1].members == 1
 
 
 def test_it_reads_a_known_covariate():
@@ -122,7 +122,7 @@ def test_it_reads_a_known_covariate():
     values = PANEL.values + heat.to_numpy()[:700] * [1, 10, 100]
     panel = replace(PANEL, values=values, known=heat)
     forecaster, inputs, split = trained(panel, "auto", BRIEF, **SHAPE)
-    assert fitting.score(forecaster, inputs, split.test)["mse_scaled"] < 0.25  # 0.7 without it
+    assert forecaster.score(inputs, split.test)["mse_scaled"] < 0.25  # 0.7 without it
 
 
 @pytest.mark.parametrize(("rows", "channels"), [(60, 1), (90, 1_000)])
@@ -132,15 +132,15 @@ def test_it_works_on_short_and_on_wide_data(rows, channels):
     names = tuple(f"meter{number:04}" for number in range(channels))
     panel = replace(PANEL, times=PANEL.times[:rows], series=names, values=values)
     forecaster, inputs, split = trained(panel, "auto", {"steps": 2})
-    assert fitting.score(forecaster, inputs, split.test)["skill"] > 0
+    assert forecaster.score(inputs, split.test)["skill"] > 0
 
 
 def test_it_wins_a_near_tie_unless_its_weights_flatter_it(auto):
-    model, design = Forecaster.build("auto", auto[0].design).model, auto[0].design
-    assert model.standing(1.01, design) < 1 < model.standing(1.1, design)
+    ensemble = Forecaster.build("auto", auto[0].design)
+    assert ensemble.selection_loss({"mse": 1.01}) < 1 < ensemble.selection_loss({"mse": 1.1})
     swapping = np.array([np.diag([1.0, 4.0]), np.diag([4.0, 1.0])])  # the better member changes
-    model.flattery.fill_(flattery(swapping, lambda seen: best_weights(seen.sum(axis=0))))
-    assert model.standing(1.01, design) > 1
+    ensemble.card.optimism = optimism(swapping, lambda seen: best_weights(seen.sum(axis=0)))
+    assert ensemble.selection_loss({"mse": 1.01}) > 1
 
 
 @settings(max_examples=20, deadline=None, derandomize=True)

@@ -12,8 +12,7 @@ from torch.testing import assert_close
 from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
 from cyclecast.models.simulate import Market
-from cyclecast.models.training.fitting import score
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 
 def arma_panel(ar, ma, d, rows=600):
@@ -65,7 +64,7 @@ def test_arima_refuses_a_window_that_differencing_would_empty():
 @pytest.mark.parametrize("model", ["ridge", "arima"])
 def test_the_profile_carries_a_cycle_that_is_longer_than_the_window(model):
     forecaster, inputs, split = trained(load_panel(noise=0.1), model, lookback=6, horizon=12)
-    assert score(forecaster, inputs, split.test)["mse_scaled"] < 0.04  # the noise alone is 0.02
+    assert forecaster.score(inputs, split.test)["mse_scaled"] < 0.04  # the noise alone is 0.02
 
 
 def test_ridge_solves_the_penalised_least_squares_problem():
@@ -86,7 +85,7 @@ def test_a_signal_in_the_last_days_return_is_found(model):
     panel = Market(stocks=20, sessions=900, signal=0.3).panel()
     settings = {"arima": {"max_rows": 200}, "ridge": {}}.get(model, {"steps": 100})
     forecaster, inputs, split = trained(panel, model, settings, lookback=16, horizon=2)
-    assert score(forecaster, inputs, split.test)["rank_ic"] > 0.1
+    assert forecaster.score(inputs, split.test)["rank_ic"] > 0.1
 
 
 @pytest.mark.parametrize(("frequency", "cycle"), [("h", "24h"), ("B", "7D")])

@@ -5,20 +5,18 @@ import pandas as pd
 import pytest
 from panels import load_panel, trained, untrained
 
-from cyclecast.models import windows
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Training
-from cyclecast.models.registry import built_in_models, find_model
+from cyclecast.models.registry import OPTIONAL_MODELS, built_in_models, find_model
 from cyclecast.models.simulate import Market
-from cyclecast.models.training import fitting
+from cyclecast.models.targets.kinds import encode, plan
+from cyclecast.models.windows import samples
 
-MODELS = sorted(built_in_models())
-NETWORKS = [name for name in MODELS if issubclass(find_model(name).Settings, Training)]
+MODELS = sorted(built_in_models().keys() - OPTIONAL_MODELS)
+NETWORKS = [name for name in MODELS if issubclass(find_model(name, "prices").Settings, Training)]
 CASES = [(name, kind) for name in MODELS for kind in ("prices", "series")]
 CASES.remove(("lightgbm", "series"))
 BRIEF = {"steps": 3, "batch_size": 4, "checks": 1, "check_samples": 8}
@@ -63,13 +61,13 @@ def test_a_model_trains_saves_loads_and_predicts(name, kind, tmp_path, monkeypat
     for twin in (Forecaster.load(tmp_path), fit_briefly(name, panel)[0]):
         pd.testing.assert_frame_equal(twin.predict(panel, origins), rows, check_exact=True)
 
-    earlier, short = (Inputs(inputs.design, panel.until(panel.times[end])) for end in (255, 5))
+    earlier, short = (encode(inputs.design, panel.until(panel.times[end])) for end in (255, 5))
     first, refused, second = forecaster.predict_each([earlier, short, inputs])
     assert isinstance(refused, UserError)
     assert_same_changes(first.rows(), rows[rows.origin == panel.times[255]])
     assert_same_changes(second.rows(), rows[rows.origin == panel.times[259]])
     assert_same_changes(forecaster.predict(inputs, [259]), rows[rows.origin == panel.times[259]])
-    monkeypatch.setattr(windows, "CELLS_PER_PASS", 1)  # one sample to a batch
+    monkeypatch.setattr(samples, "CELLS_PER_PASS", 1)  # one sample to a batch
     assert_same_changes(forecaster.predict(inputs, origins), rows)
 
 
@@ -78,19 +76,20 @@ def test_the_default_preset_copes_with_a_short_window_and_a_flat_series(name, ki
     panel = make_panel(kind)
     panel.values[:, 0] = 7.0
     forecaster, inputs, split = fit_briefly(name, panel, lookback=9, horizon=1)
-    child, _ = fitting.refit(forecaster, inputs, split.train)
+    child, _ = forecaster.refit(inputs, split.train)
     assert np.isfinite(child.predict(inputs).forecast).all()
 
 
 @pytest.mark.parametrize("name", ["autoformer", "emaformer", "semixer", "semixer_mpmc"])
 def test_mixed_precision_learns_nearly_the_same_forecast(name):
     panel = make_panel("series")
-    full, mixed = (
-        fit_briefly(name, panel, rate=1e-3, mixed_precision=on)[0].predict(panel).forecast
-        for on in (False, True)
+    (full, inputs, _), (mixed, _, _) = (
+        fit_briefly(name, panel, rate=1e-3, mixed_precision=on) for on in (False, True)
     )
-    assert not full.equals(mixed)
-    np.testing.assert_allclose(mixed, full, rtol=0.01)
+    untrained = Forecaster.build(name, full.design, settings=full.card.settings)
+    exact, *others = (each.predict(inputs).forecast for each in (full, mixed, untrained))
+    rounding, learning = ((other - exact).abs().mean() for other in others)
+    assert 0 < rounding < 0.2 * learning
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -100,7 +99,7 @@ def test_the_paper_preset_trains(name):
     settings = BRIEF | {"preset": "paper", "steps": 1, "batch_size": 1}
     forecaster = Forecaster.build(name, design, settings=settings)
     before = forecaster.model.head().weight.clone()
-    fitting.fit(forecaster, Inputs(design, panel), replace(split, valid=split.valid[:1]))
+    forecaster.fit(encode(design, panel), replace(split, valid=split.valid[:1]))
     assert not forecaster.model.head().weight.equal(before)
 
 

@@ -9,15 +9,15 @@ from panels import load_panel, trained
 from cyclecast.models.explanations import autoformer, emaformer, semixer
 from cyclecast.models.explanations.anchor_graph import check_graph, edge_consistency
 from cyclecast.models.explanations.window import Window
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.simulate import Market
+from cyclecast.models.targets.kinds import encode
 
 SHAPE = {"lookback": 96, "horizon": 12}
 
 
 def window_of(forecaster, panel, values=None):
     panel = panel if values is None else replace(panel, values=values)
-    return Window.at(forecaster, Inputs(forecaster.design, panel), panel.series[0])
+    return Window.at(forecaster, encode(forecaster.design, panel), panel.series[0])
 
 
 @pytest.fixture(scope="module")

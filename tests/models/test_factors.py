@@ -9,23 +9,20 @@ from hypothesis.extra.numpy import arrays
 from panels import as_rows, load_panel, trained
 from scipy.stats import rankdata
 
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError
 from cyclecast.models.features import factor_table, peers, rolling
-from cyclecast.models.features.factor_table import FactorTable
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.simulate import Market
-from cyclecast.models.training import fitting
+from cyclecast.models.targets.kinds import encode, plan
 
 SHORT = {"lookback": 16, "horizon": 3, "hp_lambda": 1_600}
 CELLS = arrays(float, (12, 3), elements=st.sampled_from([np.nan, -1.5, 0.0, 0.25, 2.0]))
 
 
 def factors_at(design, panel, row):
-    return FactorTable(design, panel).factors(np.array([row]), np.arange(len(panel.series)))
+    return encode(design, panel).table.factors(np.array([row]), np.arange(len(panel.series)))
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +54,7 @@ def test_factors_need_only_the_declared_history(stocks, recipe):
     recent = Panel.from_rows(
         rows[rows.ts >= panel.times[-design.history]], "prices", panel.timeline
     )
-    table = FactorTable(design, panel)
+    table = encode(design, panel).table
     table.sigma(np.arange(1_000, 1_500), 0)  # so that the last row lies deep in a block
     expected = table.factors(np.array([1_499]), pd.Index(panel.series).get_indexer(recent.series))
     found = factors_at(design, recent, design.history - 1)
@@ -68,7 +65,7 @@ def test_factors_need_only_the_declared_history(stocks, recipe):
 
 def test_a_forecast_from_the_last_row_computes_the_factors_of_no_other(gap_market):
     forecaster, _, _ = trained(gap_market, **SHORT)
-    inputs = Inputs(forecaster.design, gap_market)
+    inputs = encode(forecaster.design, gap_market)
     forecaster.predict(inputs)
     assert np.flatnonzero(inputs.table.computed).tolist() == [599]
 
@@ -77,7 +74,7 @@ def test_labels_are_the_ranks_of_each_day_ahead(monkeypatch):
     monkeypatch.setattr(factor_table, "PEER_SHARE", 0.0)
     panel = Market(stocks=12, sessions=400, turnover=0, suspension_rate=0).panel()
     panel.values[303, 0] = np.nan
-    table = FactorTable(plan(panel, Recipe(**SHORT))[0], panel)
+    table = encode(plan(panel, Recipe(**SHORT))[0], panel).table
     labels = table.labels(np.array([300]), np.arange(12))
     second_day = rankdata(panel.values[302] / panel.values[301])
     np.testing.assert_allclose(labels[:, 1], (second_day - 6.5) / np.sqrt(12), atol=0.013)
@@ -109,7 +106,7 @@ def test_a_signal_in_the_bars_becomes_a_ranking_of_honest_size(
     model, options, gap_market, tmp_path
 ):
     forecaster, inputs, split = trained(gap_market, model, options, **SHORT)
-    scores = fitting.score(forecaster, inputs, split.test)
+    scores = forecaster.score(inputs, split.test)
     assert scores["tradable_rank_ic"] > 0.25
     assert scores["skill"] > 0
     forecaster.save(tmp_path)
@@ -120,7 +117,7 @@ def test_a_signal_in_the_bars_becomes_a_ranking_of_honest_size(
 
 def test_without_factors_a_network_misses_that_signal_and_needs_only_closes(gap_market):
     forecaster, inputs, split = trained(gap_market, "mlp", {"steps": 20, "factors": False}, **SHORT)
-    assert abs(fitting.score(forecaster, inputs, split.test)["tradable_rank_ic"]) < 0.08
+    assert abs(forecaster.score(inputs, split.test)["tradable_rank_ic"]) < 0.08
     one_stock = as_rows(gap_market).query("series_id == '600000.SH'")
     assert len(forecaster.predict(one_stock[["series_id", "ts", "value"]])) == 3
 
@@ -143,13 +140,13 @@ def test_a_bar_that_is_adjusted_otherwise_than_its_close_is_not_read():
 
 
 def test_lightgbm_refuses_series():
-    with pytest.raises(UserError, match="prices only"):
+    with pytest.raises(UserError, match="cannot forecast series"):
         trained(load_panel(), "lightgbm")
 
 
 @given(
     st.integers(1, 30),
-    st.sampled_from([1, 7, rolling.WIDE]),
+    st.sampled_from([1, 7, 200]),
     st.integers(1, 40),
     st.integers(0, 99),
 )

@@ -8,10 +8,10 @@ import torch
 from panels import as_rows, load_panel, trained
 
 from cyclecast.models.errors import UserError
+from cyclecast.models.features.factors import PriceHistory
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.simulate import Market
-from cyclecast.models.training import fitting
+from cyclecast.models.targets.kinds import encode
 
 BRIEF = {"steps": 20}
 
@@ -26,12 +26,21 @@ def ridge(market):
     return trained(market)
 
 
-def test_the_declared_history_is_enough_and_less_is_refused(market, ridge):
-    forecaster, rows = ridge[0], as_rows(market)
-    needed = forecaster.design.history
+def test_the_declared_history_is_enough_and_less_is_refused(market):
+    forecaster, _, _ = trained(market, "dlinear", {"factors": False, "norm": "none"})  # reads z
+    rows, needed = as_rows(market), forecaster.design.history
     assert needed == 96 + 250
-    enough = forecaster.predict(rows[rows.ts >= market.times[-needed]])
-    np.testing.assert_allclose(enough.forecast, forecaster.predict(market).forecast, rtol=1e-4)
+
+    def error_with(count):
+        """Of the forecast returns from so many rows, as a share of their size."""
+        design = forecaster.design.model_copy(update={"warmup": count - 96})
+        panel = forecaster.inputs_from(rows[rows.ts >= market.times[-count]]).panel
+        short, whole = forecaster.predict(encode(design, panel)), forecaster.predict(market)
+        return ((short.forecast - whole.forecast).abs().sum()) / (
+            whole.forecast - whole["last"]
+        ).abs().sum()
+
+    assert error_with(needed) < 1e-3 < 0.01 < error_with(96 + 25)
     with pytest.raises(UserError, match="346 rows"):
         forecaster.predict(rows[rows.ts > market.times[-needed]])
 
@@ -79,6 +88,30 @@ def test_bad_rows_are_refused_with_their_cause(market, ridge, spoil, cause):
         ridge[0].predict(spoil(as_rows(market)))
 
 
+@pytest.mark.parametrize("model", ["ridge", "auto"])
+def test_a_version_knows_when_the_installed_code_answers_differently(
+    market, model, tmp_path, monkeypatch
+):
+    members = {"members": [{"model": "ridge"}, {"model": "naive", "weight": 0}], "trust": 0}
+    trained(market, model, members if model == "auto" else None)[0].save(tmp_path)
+    before = Forecaster.load(tmp_path).predict(market)
+    assert Forecaster.load(tmp_path).why_outdated() == ""
+    honest = PriceHistory.relative
+
+    monkeypatch.setattr(PriceHistory, "relative", lambda own: reversed(list(honest(own))))
+    reordered = Forecaster.load(tmp_path)
+    pd.testing.assert_frame_equal(reordered.predict(market), before)
+    assert reordered.why_outdated() == ""
+
+    def redefined(own):
+        return ((name, -cells if name == "return_5" else cells) for name, cells in honest(own))
+
+    monkeypatch.setattr(PriceHistory, "relative", redefined)
+    assert "no longer gives the forecasts" in Forecaster.load(tmp_path).why_outdated()
+    monkeypatch.setattr(PriceHistory, "relative", lambda own: list(honest(own))[1:])
+    assert "return_1, which no longer exists" in Forecaster.load(tmp_path).why_outdated()
+
+
 def test_a_model_from_a_newer_release_is_refused(ridge, tmp_path):
     ridge[0].save(tmp_path)
     card = json.loads((tmp_path / "card.json").read_text())
@@ -96,7 +129,7 @@ def test_a_known_covariate_is_used_and_must_reach_the_end_of_the_forecast(model,
     errors = []
     for panel in (plain, replace(plain, known=heat)):
         forecaster, inputs, split = trained(panel, model, settings, lookback=48, horizon=6)
-        errors.append(fitting.score(forecaster, inputs, split.test)["mse"])
+        errors.append(forecaster.score(inputs, split.test)["mse"])
     assert errors[1] < 0.3 * errors[0]
     covariate = pd.DataFrame({"series_id": "heat", "ts": times, "value": heat.heat.to_numpy()})
     from_rows = forecaster.predict(pd.concat([as_rows(plain), covariate]))
@@ -113,15 +146,15 @@ def test_series_can_be_detrended_and_scaled_by_a_rolling_sigma(recipe):
     naive, inputs, split = trained(panel, "naive", **recipe)
     rows = naive.predict(inputs)
     np.testing.assert_allclose(rows.forecast, rows["last"], rtol=1e-5)
-    assert fitting.score(trained(panel, **recipe)[0], inputs, split.test)["skill"] > 0.8
+    assert trained(panel, **recipe)[0].score(inputs, split.test)["skill"] > 0.8
 
 
 def test_a_refit_stops_short_of_its_hold_out_and_records_all_that_it_saw(market, ridge):
     parent, inputs, split = ridge
     assert parent.card.trained_through == market.times[split.test[0] - 1]
-    origins, held_out = fitting.hold_out([parent], inputs)
-    child, _ = fitting.refit(parent, inputs, origins)
-    fitting.calibrate(child, inputs, held_out)
+    origins, held_out = parent.hold_out(inputs)
+    child, _ = parent.refit(inputs, origins)
+    child.calibrate(inputs, held_out)
     assert child.card.fitted_through == market.times[held_out[0]]
     assert child.card.trained_through == market.times[-1]
     assert not torch.equal(child.model.weight, parent.model.weight)
@@ -133,14 +166,12 @@ def test_recalibration_moves_only_the_last_layer_and_follows_a_break():
     panel.values[-150:] += np.cos(2 * np.pi * np.arange(150) / 24)[:, None] * panel.values.std(
         axis=0
     )
-    inputs = Inputs(parent.design, panel)
-    origins, held_out = fitting.hold_out([parent], inputs, short=True)
-    child, _ = fitting.recalibrate(parent, inputs, origins)
+    inputs = encode(parent.design, panel)
+    origins, held_out = parent.hold_out(inputs, short=True)
+    child, _ = parent.recalibrate(inputs, origins)
     head = {id(weight) for weight in child.model.head().parameters()}
     for new, old in zip(child.model.parameters(), parent.model.parameters(), strict=True):
         assert torch.equal(new, old) != (id(new) in head)
-    after, before = (
-        fitting.score(each, inputs, origins[-60:])["mse_scaled"] for each in (child, parent)
-    )
+    after, before = (each.score(inputs, held_out)["mse_scaled"] for each in (child, parent))
     assert after < before
     assert origins[-1] + 6 <= held_out[0]

@@ -5,8 +5,6 @@ import pytest
 import torch
 from panels import load_panel, trained
 
-from cyclecast.models.training import fitting
-
 
 def test_each_step_weighs_the_averages_at_its_own_phase():
     forecaster, inputs, _ = trained(
@@ -53,5 +51,5 @@ def test_it_beats_fixed_weights_where_calm_and_wild_spells_have_opposite_habits(
     errors = {}
     for name, settings in {"smoothing": None, "gated_smoothing": {"steps": 300}}.items():
         forecaster, inputs, split = trained(panel, name, settings, lookback=48, horizon=1)
-        errors[name] = fitting.score(forecaster, inputs, split.test)["mse"]
+        errors[name] = forecaster.score(inputs, split.test)["mse"]
     assert errors["gated_smoothing"] < 0.9 * errors["smoothing"]

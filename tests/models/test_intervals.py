@@ -7,12 +7,10 @@ from panels import load_panel, trained
 
 from cyclecast.models.evaluation.walk_forward import catch_up
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.intervals import Calibration, Tracker
-from cyclecast.models.predictor import GAIN_SHARE
+from cyclecast.models.intervals.calibration import Calibration
 from cyclecast.models.simulate import Market
-from cyclecast.models.training import fitting
-from cyclecast.models.volatility import Volatility
+from cyclecast.models.targets.kinds import encode
+from cyclecast.models.targets.prices.side_terms import GAIN_SHARE
 
 RECIPE = {"lookback": 24, "horizon": 12}
 
@@ -32,7 +30,7 @@ def test_night_by_night_gives_the_intervals_of_the_backtest(fitted):
     forecaster, inputs, split = fitted
     backtest, state = adapted_rows(forecaster, inputs, split.test), forecaster.calibration
     for origin in np.array(split.test)[[0, 1, 2, 9, 40, 41]]:
-        then = Inputs(inputs.design, inputs.panel.until(inputs.times[origin]))
+        then = encode(inputs.design, inputs.panel.until(inputs.times[origin]))
         state = catch_up(forecaster, then, state, origin).state
         assert state.through == inputs.times[origin]
         night = forecaster.predict(then, calibration=state).drop(columns="actual")
@@ -44,21 +42,20 @@ def test_night_by_night_gives_the_intervals_of_the_backtest(fitted):
 def test_intervals_need_no_more_than_the_declared_history(fitted):
     forecaster, inputs, _ = fitted
     whole, rows = inputs.panel, forecaster.design.history
-    values = whole.values[:, :3].copy()
-    values[np.isnan(values)] = np.nanmean(values)
-    bars = {name: cells[:, :3] for name, cells in whole.bars.items()}
-    long = Volatility(inputs.design, values, bars)
-    short = Volatility(inputs.design, values[-rows:], {k: v[-rows:] for k, v in bars.items()})
-    for market in (None, np.ones(3, bool)):
-        expected = long.at(len(values) - 1, market)
-        np.testing.assert_allclose(short.at(rows - 1, market), expected, rtol=1e-6)
+    whole = replace(whole, values=np.nan_to_num(whole.values, nan=np.nanmean(whole.values)))
+    bars = {name: cells[-rows:] for name, cells in whole.bars.items()}
+    short = replace(whole, times=whole.times[-rows:], values=whole.values[-rows:], bars=bars)
+    long, short = (forecaster.predict(panel) for panel in (whole, short))
+    ratio = whole.kind == "prices"
+    widths = (each.q95 / each.q05 - 1 if ratio else each.q95 - each.q05 for each in (short, long))
+    np.testing.assert_allclose(*widths, rtol=1e-6)
 
 
 def test_the_state_is_saved_with_the_model_and_carried_on_by_a_refit(fitted, tmp_path):
     parent, inputs, _ = fitted
-    origins, held_out = fitting.hold_out([parent], inputs)
-    child, _ = fitting.refit(parent, inputs, origins)
-    fitting.calibrate(child, inputs, held_out)
+    origins, held_out = parent.hold_out(inputs)
+    child, _ = parent.refit(inputs, origins)
+    child.calibrate(inputs, held_out)
     child.save(tmp_path)
     state = Forecaster.load(tmp_path).calibration
     assert state.through == inputs.panel.times[-1]
@@ -73,7 +70,7 @@ def test_bands_of_the_wrong_width_come_to_cover_what_they_claim(factor):
     right = forecaster.calibration
     wrong = Calibration(factor * right.offsets, right.stretch, inputs.times[300])
     [block] = forecaster.blocks(inputs, range(301, 990))
-    late = Tracker(wrong, inputs).follow(block).rows().dropna().tail(20_000)
+    late = forecaster.tracker(inputs, wrong).follow(block).rows().dropna().tail(20_000)
     assert late.actual.between(late.q05, late.q95).mean() == pytest.approx(0.9, abs=0.015)
     assert late.actual.between(late.q25, late.q75).mean() == pytest.approx(0.5, abs=0.025)
 

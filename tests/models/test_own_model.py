@@ -8,7 +8,6 @@ from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.registry import find_model
 from cyclecast.models.simulate import Market
-from cyclecast.models.training.fitting import score
 
 PAGE = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
 EXAMPLE = re.search(r"## Adding your own.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
@@ -27,7 +26,7 @@ def test_the_example_in_the_docs_learns_and_outlives_its_file(kind, own_file, tm
     settings = {"hidden": 16, "steps": 150}
     forecaster, inputs, split = trained(panel, str(own_file), settings, lookback=24, horizon=3)
     assert (forecaster.name, forecaster.model.head().in_features) == ("mine", 16)
-    scores = score(forecaster, inputs, split.test)
+    scores = forecaster.score(inputs, split.test)
     assert scores["rank_ic"] > 0.1 if kind == "prices" else scores["skill"] > 0.4
     forecaster.save(tmp_path / "saved")
     own_file.unlink()
@@ -59,4 +58,4 @@ def test_a_file_that_is_no_model_is_refused_with_the_cause(name, source, cause, 
     if source is not None:
         (tmp_path / name).write_text(source, encoding="utf-8")
     with pytest.raises(UserError, match=cause):
-        find_model(str(tmp_path / name))
+        find_model(str(tmp_path / name), "series")

@@ -16,7 +16,7 @@ def scored(panel, **recipe):
     card = Scorecard(inputs, split.train_rows)
     for part in np.array_split(split.test, 2):
         for block in forecaster.blocks(inputs, part):
-            card.add(forecaster.calibration.apply(block, inputs))
+            card.add(forecaster.calibration.apply(block, forecaster.error_scale(inputs)))
     return card, forecaster.predict(inputs, split.test), split
 
 

@@ -2,10 +2,7 @@ import numpy as np
 import pytest
 from panels import load_panel, trained
 
-from cyclecast.models.data.forecasts import Forecasts
-from cyclecast.models.scores import by_origin, selection_loss, summarise
 from cyclecast.models.simulate import Market
-from cyclecast.models.training.fitting import score
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +12,7 @@ def market():
 
 def test_price_scores_equal_the_same_sums_done_row_by_row(market):
     forecaster, inputs, split = trained(market)
-    scores = score(forecaster, inputs, split.test)
+    scores = forecaster.score(inputs, split.test)
     rows = forecaster.predict(inputs, split.test).dropna(subset="actual")
     rows = rows.assign(said=rows.forecast / rows["last"] - 1, was=rows.actual / rows["last"] - 1)
     by_date = [day for _, day in rows.groupby(["origin", "step"]) if len(day) >= 10]
@@ -53,13 +50,15 @@ def test_price_scores_equal_the_same_sums_done_row_by_row(market):
             "windows": len(split.test),
         }
     )
-    rebuilt = Forecasts.from_rows(rows, inputs.design)
-    assert summarise([by_origin(rebuilt, inputs.design)]) == pytest.approx(scores)
+    target = forecaster.target
+    assert target.summarise([target.by_origin(target.forecasts_from(rows))]) == pytest.approx(
+        scores
+    )
 
 
 def test_series_are_scored_in_their_own_units_and_in_training_deviations():
     forecaster, inputs, split = trained(load_panel())
-    scores = score(forecaster, inputs, split.test)
+    scores = forecaster.score(inputs, split.test)
     rows = forecaster.predict(inputs, split.test)
     error = rows.actual - rows.forecast
     std = dict(zip(inputs.series, inputs.panel.values[: split.train_rows].std(axis=0), strict=True))
@@ -70,18 +69,17 @@ def test_series_are_scored_in_their_own_units_and_in_training_deviations():
 
 def test_no_change_has_no_direction_or_rank_and_beats_only_a_negative_rank(market):
     forecaster, inputs, split = trained(market, "naive")
-    scores = score(forecaster, inputs, split.test)
+    scores = forecaster.score(inputs, split.test)
     assert scores["skill"] == 0
     assert not {"direction_accuracy", "ic", "rank_ic"} & set(scores)
     losses = [
-        selection_loss(each, inputs.design)
-        for each in ({"rank_ic": 0.01}, scores, {"rank_ic": -0.01})
+        forecaster.selection_loss(each) for each in ({"rank_ic": 0.01}, scores, {"rank_ic": -0.01})
     ]
     assert losses == sorted(set(losses))
 
 
 def test_a_few_stocks_are_selected_by_error():
     forecaster, inputs, split = trained(Market(stocks=3, sessions=400).panel())
-    scores = score(forecaster, inputs, split.test)
+    scores = forecaster.score(inputs, split.test)
     assert "rank_ic" not in scores
-    assert selection_loss(scores, inputs.design) == scores["mse"]
+    assert forecaster.selection_loss(scores) == scores["mse"]

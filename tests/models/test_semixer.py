@@ -9,7 +9,6 @@ from cyclecast.models.errors import UserError
 from cyclecast.models.features.patches import patch_geometry
 from cyclecast.models.networks.semixer import spectral_excess
 from cyclecast.models.simulate import Market
-from cyclecast.models.training.fitting import score
 
 SMALL = {"patch_lengths": [4, 8, 32], "width": 8, "dropout": 0, "quiet_start": False}
 
@@ -148,4 +147,4 @@ def test_the_default_preset_fits_any_look_back(name):
 def test_it_finds_a_signal_planted_in_the_last_return(name):
     panel = Market(stocks=30, sessions=1_000, signal=0.3).panel()
     forecaster, inputs, split = trained(panel, name, {"steps": 120}, lookback=24, horizon=1)
-    assert score(forecaster, inputs, split.test)["rank_ic"] > 0.1
+    assert forecaster.score(inputs, split.test)["rank_ic"] > 0.1

@@ -6,8 +6,6 @@ import torch
 from panels import load_panel, trained
 from scipy.signal import lfilter
 
-from cyclecast.models.training import fitting
-
 
 def test_each_step_is_a_regression_on_averages_at_its_own_phase():
     forecaster, inputs, _ = trained(
@@ -34,4 +32,4 @@ def test_channels_with_opposite_habits_each_come_near_their_best_possible_error(
     values = [lfilter([1], [1, -rho], own) for rho, own in zip((0.9, -0.7), shocks, strict=True)]
     panel = replace(load_panel(rows=3_000, channels=2), values=np.column_stack(values))
     forecaster, inputs, split = trained(panel, "smoothing", lookback=48, horizon=1)
-    assert fitting.score(forecaster, inputs, split.test)["mse"] < 1.15  # the shocks' variance is 1
+    assert forecaster.score(inputs, split.test)["mse"] < 1.15  # the shocks' variance is 1

@@ -8,14 +8,13 @@ from hypothesis import strategies as st
 from panels import load_panel
 from torch import nn
 
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import TrainingError
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.model import Model, Training
-from cyclecast.models.predictor import Predictor
+from cyclecast.models.targets.kinds import encode, plan
+from cyclecast.models.targets.predictor import Predictor
 from cyclecast.models.training.loop import learning_rate, train
-from cyclecast.models.windows import Windows
+from cyclecast.models.windows.samples import Windows
 
 STEADY = {"schedule": "constant", "warmup": 0.0, "loss": "mae", "rate": 0.1}
 
@@ -38,9 +37,9 @@ def run(start=-50.0, valid_level=None, options=None, model=Constant, **settings)
     panel = load_panel(rows=200, channels=1)
     design, split = plan(panel, Recipe(lookback=4, horizon=2))
     panel.values[split.train_rows :] += (valid_level or 0) * design.series.std[0]
-    inputs = Inputs(design, panel)
+    inputs = encode(design, panel)
     windows, valid = (Windows(inputs, origins, False) for origins in (split.train, split.valid))
-    predictor = Predictor(model(start), design)
+    predictor = Predictor(model(start))
     history = train(predictor, windows, valid, Training(**STEADY | settings), 0, **options or {})
     return predictor.model, history
 

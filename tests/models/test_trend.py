@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.tsa.filters.hp_filter import hpfilter
 
-from cyclecast.models.features.decomposition import PRICE_SIGMA_FLOOR, compute_features
+from cyclecast.models.features.decomposition import PRICE_SIGMA_FLOOR
 from cyclecast.models.features.trend import default_lambda, one_sided_hp, warmup_rows
+from cyclecast.models.targets.kinds import TARGETS
 
 
 def walks(rows, columns=3, seed=0):
@@ -35,7 +36,7 @@ def test_the_filter_forgets_its_start_within_the_warm_up(hp_lambda):
 def test_later_rows_change_no_earlier_feature(seed, cut, kind):
     values = np.exp(walks(80, seed=seed))
     values[np.random.default_rng(seed).random(values.shape) < 0.2] = np.nan
-    whole, early = (compute_features(rows, kind, 1_600, 5) for rows in (values, values[:cut]))
+    whole, early = (TARGETS[kind].decompose(rows, 1_600, 5) for rows in (values, values[:cut]))
     for name in ("trend", "slope", "cycle", "sigma", "z"):
         np.testing.assert_array_equal(getattr(whole, name)[:cut], getattr(early, name))
 
@@ -43,7 +44,7 @@ def test_later_rows_change_no_earlier_feature(seed, cut, kind):
 def test_a_ragged_panel_gives_what_each_stock_gives_alone():
     prices = np.exp(walks(90))
     prices[:30, 0] = prices[40:45, 1] = prices[70:, 2] = np.nan
-    features = compute_features(prices, "prices", 1_600, 20)
+    features = TARGETS["prices"].decompose(prices, 1_600, 20)
     for column in range(3):
         log_price = np.log(pd.Series(prices[:, column]).dropna())
         cycle = hpfilter(log_price, 1_600)[0].iloc[-1]
@@ -53,8 +54,8 @@ def test_a_ragged_panel_gives_what_each_stock_gives_alone():
 
 
 def test_a_flat_stretch_has_a_floored_sigma():
-    assert compute_features(np.ones((30, 1)), "prices", 1_600, 20).sigma[-1] == PRICE_SIGMA_FLOOR
-    assert compute_features(np.zeros((30, 1)), "series", 1_600, 20).z[-1] == 0
+    assert TARGETS["prices"].decompose(np.ones((30, 1)), 1_600, 20).sigma[-1] == PRICE_SIGMA_FLOOR
+    assert TARGETS["series"].decompose(np.zeros((30, 1)), 1_600, 20).z[-1] == 0
 
 
 def test_the_default_lambda_leaves_a_daily_pattern_in_the_cycle():

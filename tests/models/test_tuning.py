@@ -5,18 +5,17 @@ import pytest
 from optuna.distributions import CategoricalDistribution
 from panels import load_panel, trained
 
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.errors import UserError
-from cyclecast.models.inputs import Inputs
-from cyclecast.models.training import fitting, tuning
+from cyclecast.models.evaluation import tuning
+from cyclecast.models.targets.kinds import encode, plan
 
 SHAPE = {"lookback": 24, "horizon": 4}
 
 
 def trials(panel, model, count, seed=0, **given):
     design, split = plan(panel, Recipe(**SHAPE))
-    return list(tuning.search(model, Inputs(design, panel), split, seed, given, count))
+    return list(tuning.search(model, encode(design, panel), split, seed, given, count))
 
 
 def outcomes(*arguments, **options):
@@ -44,7 +43,7 @@ def test_the_preset_is_tried_first_then_the_users_values_then_seeded_ones():
     panel = load_panel(rows=600)
     preset, own, drawn = trials(panel, "ridge", 3, penalty=7.0)
     forecaster, inputs, split = trained(panel, **SHAPE)
-    assert preset.loss == fitting.score(forecaster, inputs, split.valid)["mse_scaled"]
+    assert preset.loss == forecaster.score(inputs, split.valid)["mse_scaled"]
     assert (preset.changes, own.changes) == ({}, {"penalty": 7.0})
     assert drawn.changes != trials(panel, "ridge", 2, seed=1)[1].changes
 

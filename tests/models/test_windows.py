@@ -8,14 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panels import load_panel
 
-from cyclecast.models.data.design import plan
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.split import Split, boundaries
 from cyclecast.models.errors import UserError
-from cyclecast.models.features.decomposition import compute_features
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.simulate import Market
-from cyclecast.models.windows import Windows
+from cyclecast.models.targets.kinds import TARGETS, encode, plan
+from cyclecast.models.windows.samples import Windows
 
 
 @given(rows=st.integers(400, 3_000), horizon=st.integers(1, 40))
@@ -38,8 +36,8 @@ def test_test_start_sets_the_first_test_origin():
 def test_price_windows_hold_observed_rows_and_targets_count_sessions():
     panel = Market(stocks=6, sessions=500, suspension_rate=0.02).panel()
     design, split = plan(panel, Recipe(lookback=12, horizon=3))
-    features = compute_features(panel.values, "prices", design.hp_lambda, 20)
-    windows = Windows(Inputs(design, panel), split.valid, whole_origins=False)
+    features = TARGETS["prices"].decompose(panel.values, design.hp_lambda, 20)
+    windows = Windows(encode(design, panel), split.valid, whole_origins=False)
     index = torch.arange(len(windows))
     (batch, target, mask), (rows, columns) = windows.take(index), windows.locate(index)
     assert not mask.all()
@@ -56,7 +54,7 @@ def test_a_gap_in_a_series_repeats_the_value_before_it_and_is_never_a_target():
     panel = load_panel()
     panel.values[500:503, 0] = np.nan
     design, split = plan(panel, Recipe(lookback=24, horizon=6))
-    inputs, first = Inputs(design, panel), torch.tensor([[0]])
+    inputs, first = encode(design, panel), torch.tensor([[0]])
     training = panel.values[: split.train_rows, 0]
     before = (panel.values[499, 0] - np.nanmean(training)) / np.nanstd(training)
     np.testing.assert_allclose(
@@ -70,7 +68,7 @@ def test_only_the_members_of_the_time_have_windows():
     members = np.ones(panel.values.shape, bool)
     members[600:, 2] = False
     panel = replace(panel, members=members)
-    inputs = Inputs(plan(panel, Recipe())[0], panel)
+    inputs = encode(plan(panel, Recipe())[0], panel)
     assert inputs.ready[599].all()
     assert inputs.ready[600].tolist() == [True, True, False, True]
 
@@ -94,7 +92,7 @@ def test_a_late_series_shows_other_channels_nothing_of_its_later_rows():
     panel.values[:1_100, 1] = np.nan
     for factor in (1, 5):
         panel.values[1_111:, 1] *= factor
-        inputs = Inputs(plan(panel, Recipe(lookback=48))[0], panel)
+        inputs = encode(plan(panel, Recipe(lookback=48))[0], panel)
         seen.append(inputs.batch(torch.tensor([1_110, 1_147]), torch.tensor([[0, 1], [0, 1]])).past)
     assert torch.equal(seen[0][0], seen[1][0])
     assert seen[0][1, 1].std() > 0.5

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cyclecast.models.data.bars import Bars
-from cyclecast.models.data.design import Design
 from cyclecast.models.features.decomposition import PRICE_SIGMA_FLOOR
 
 LONGEST_MEMORY = 250  # changes
@@ -20,39 +19,46 @@ RANGE_OVER_CHANGE = 2.0  # stands in for a bar that is unknown
 SERIES_FLOOR = 0.01  # of the training deviation; rain is flat for days
 
 
-class Volatility:
-    """Reads only changes and bars within the declared history, and no price level."""
+class _RecentChanges:
+    """Reads only changes within the declared history, and no level."""
 
-    def __init__(self, design: Design, values: np.ndarray, bars: Bars) -> None:
-        """`values` is [T, N], NaN where nothing was observed."""
-        self.prices = design.kind == "prices"
-        self._bars = bars if "high" in design.bars else {}
-        self._memory = memory = min(design.history - 1, LONGEST_MEMORY)
-        # The tape holds each series' rows end to end. A suspension takes no time; a gap does.
-        if self.prices:
-            self._on_tape, levels = np.isfinite(values), np.log(values)
-        else:
-            self._on_tape, levels = np.ones(values.shape, bool), values / design.series.std
-        counts = self._on_tape.sum(axis=0)
-        changes = np.diff(np.concatenate([np.full(memory + 1, np.nan), levels.T[self._on_tape.T]]))
-        self._changes = changes.astype(np.float32)
-        self._windows = sliding_window_view(self._changes, memory)
-        self._window_of = (counts.cumsum() - counts + self._on_tape.cumsum(axis=0)).astype(np.int32)
-        self._speeds = np.stack([_decay(half_life, memory) for half_life in SPEEDS], axis=1)
+    def __init__(self, levels: np.ndarray, counted: np.ndarray, history: int) -> None:
+        """`levels` is [T, N]. Only the `counted` cells take time."""
+        self._counted, self._memory = counted, min(history - 1, LONGEST_MEMORY)
+        counts, blank = counted.sum(axis=0), np.full(self._memory + 1, np.nan)
+        # Each series' rows end to end, so that a window is a slice.
+        self._changes = np.diff(np.concatenate([blank, levels.T[counted.T]])).astype(np.float32)
+        self._windows = sliding_window_view(self._changes, self._memory)
+        self._window_of = (counts.cumsum() - counts + counted.cumsum(axis=0)).astype(np.int32)
+        self._speeds = np.stack([_decay(half_life, self._memory) for half_life in SPEEDS], axis=1)
         self._size = self._speeds @ list(SPEEDS.values())
-        self._trend = _decay(TREND_HALF_LIFE, memory)
+
+
+class SeriesVolatility(_RecentChanges):
+    def __init__(self, scaled: np.ndarray, history: int) -> None:
+        """`scaled` is [T, N], in training deviations."""
+        super().__init__(scaled, np.ones(scaled.shape, bool), history)
+
+    def at(self, row: int) -> np.ndarray:
+        """[N]"""
+        changes = self._windows[self._window_of[row]]
+        seen = np.maximum(np.isfinite(changes) @ self._size, 1e-12)
+        return (np.nan_to_num(np.abs(changes)) @ self._size / seen + SERIES_FLOOR) ** SERIES_POWER
+
+
+class PriceVolatility(_RecentChanges):
+    def __init__(self, closes: np.ndarray, bars: Bars, history: int) -> None:
+        """`closes` is [T, N]. A suspension takes no time."""
+        super().__init__(np.log(closes), np.isfinite(closes), history)
+        self._bars, self._trend = bars, _decay(TREND_HALF_LIFE, self._memory)
 
     def at(self, row: int, market: np.ndarray | None = None) -> np.ndarray:
-        """[N], meaningful for the series that can be forecast from this row.
+        """[N], meaningful for the stocks that can be forecast from this row.
 
         `market` [N] marks the stocks of a model that reads bars and the whole cross-section
-        anyway. Without it, a series' own closes are all that count.
+        anyway. Without it, a stock's own closes are all that count.
         """
         changes = self._windows[self._window_of[row]]
-        if not self.prices:
-            seen = np.maximum(np.isfinite(changes) @ self._size, 1e-12)
-            size = np.nan_to_num(np.abs(changes)) @ self._size / seen
-            return (size + SERIES_FLOOR) ** SERIES_POWER
         trend = changes @ self._trend
         size = np.abs(changes) @ self._size + np.maximum(RISE * trend, -FALL * trend)
         size += PRICE_SIGMA_FLOOR
@@ -67,7 +73,7 @@ class Volatility:
         """Windows of each day's log range, like those of the changes."""
         ranges = RANGE_OVER_CHANGE * np.abs(self._changes)
         if {"high", "low"} <= self._bars.keys():
-            known = np.log(self._bars["high"] / self._bars["low"]).T[self._on_tape.T]
+            known = np.log(self._bars["high"] / self._bars["low"]).T[self._counted.T]
             np.copyto(ranges[self._memory :], known, where=np.isfinite(known))
         return sliding_window_view(ranges, self._memory)
 

@@ -17,15 +17,15 @@ from optuna.distributions import (
 )
 from optuna.samplers import TPESampler
 
+from cyclecast.models.data.panel import Kind
 from cyclecast.models.data.split import Split
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.forecaster import Forecaster
-from cyclecast.models.inputs import Inputs
 from cyclecast.models.registry import find_model
-from cyclecast.models.scores import Scores, selection_loss
-from cyclecast.models.training.fitting import fit, score
+from cyclecast.models.targets.target import Scores
 from cyclecast.models.training.loop import History
 from cyclecast.models.training.workers import HERE, Workers
+from cyclecast.models.windows.inputs import Inputs
 
 RANDOM_TRIALS = 8  # before the sampler starts to follow the results
 AT_ONCE = 4  # chosen before the last ones' results are known, on a cluster or not, so both agree
@@ -59,8 +59,8 @@ class Trial:
     history: History | None = None
 
 
-def search_space(reference: str) -> dict[str, BaseDistribution]:
-    names = find_model(reference).Settings.model_fields
+def search_space(reference: str, kind: Kind) -> dict[str, BaseDistribution]:
+    names = find_model(reference, kind).Settings.model_fields
     ranges = TREE_RANGES if reference == "lightgbm" else RANGES
     return {name: values for name, values in ranges.items() if name in names}
 
@@ -78,7 +78,7 @@ def search(
 
     Those of `given` that are not searched hold in every trial.
     """
-    space = search_space(reference)
+    space = search_space(reference, inputs.design.kind)
     fixed = {name: value for name, value in given.items() if name not in space}
     own = {name: value for name, value in given.items() if name in space}
     Forecaster.build(reference, inputs.design, seed, given)  # a user's mistake ends the search
@@ -111,9 +111,9 @@ def search(
 def _run(inputs: Inputs, forecaster: Forecaster, trial: Trial, split: Split) -> Trial:
     started = time.perf_counter()
     try:
-        trial.history = fit(forecaster, inputs, split)
-        trial.scores = score(forecaster, inputs, split.valid)
-        trial.loss = selection_loss(trial.scores, inputs.design)
+        trial.history = forecaster.fit(inputs, split)
+        trial.scores = forecaster.score(inputs, split.valid)
+        trial.loss = forecaster.target.selection_loss(trial.scores)
     except (TrainingError, UserError) as error:
         trial.error = str(error)
     trial.seconds = time.perf_counter() - started

@@ -1,0 +1,1 @@
+"""Intervals from held-out errors, kept true as outcomes arrive."""

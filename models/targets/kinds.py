@@ -1,0 +1,89 @@
+"""The kinds of target by name, and the plan that settles a design for any of them."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cyclecast.models.data.design import Design, Scaler
+from cyclecast.models.data.panel import Kind, Panel
+from cyclecast.models.data.recipe import Recipe
+from cyclecast.models.data.split import Split, boundaries
+from cyclecast.models.errors import UserError
+from cyclecast.models.features.trend import warmup_rows
+from cyclecast.models.targets.prices.target import Prices
+from cyclecast.models.targets.series.target import Series
+from cyclecast.models.targets.target import Target
+
+if TYPE_CHECKING:
+    from cyclecast.models.windows.inputs import Inputs
+
+TARGETS: dict[Kind, type[Target]] = {"prices": Prices, "series": Series}
+MIN_ORIGINS = {"training": 20, "validation": 3, "test": 3}
+
+
+def target_of(design: Design) -> Target:
+    return TARGETS[design.kind](design)
+
+
+def encode(design: Design, panel: Panel, device: str = "cpu") -> "Inputs":
+    if panel.kind != design.kind:
+        raise UserError(f"The model forecasts {design.kind}, but the data is {panel.kind}.")
+    return target_of(design).encode(panel, device)
+
+
+def plan(panel: Panel, recipe: Recipe, split: Split | None = None) -> tuple[Design, Split]:
+    """Settle the design and the split, or say why the data is too short for them."""
+    target = TARGETS[panel.kind]
+    trend, scale = recipe.trend or target.trends[0], recipe.scale or target.scales[0]
+    if trend not in target.trends or scale not in target.scales:
+        raise UserError("Prices are always detrended and scaled by σ: unset `trend` and `scale`.")
+    horizon = recipe.horizon or target.default_horizon(panel)
+    if split is None:
+        split = Split.at(*boundaries(panel.times, recipe.test_start), len(panel.times), horizon)
+    # On short data the defaults shrink, so that at least half the training rows give windows.
+    room = max(split.train_rows // 4, 2)
+    lookback = recipe.lookback or min(target.default_lookback(panel), room)
+    hp_lambda = target.hp_lambda(panel.timeline, recipe)
+    warmup = max(
+        min(warmup_rows(hp_lambda), room) if trend == "hp" else 0,
+        recipe.volatility_window if scale == "rolling" else 0,
+    )
+    ready = target.forecastable(panel, lookback, lookback + warmup)
+    _require_windows(panel, ready, split, lookback, warmup, horizon)
+    counts = ready[: split.train.stop].sum(axis=1)
+    draft = Design(
+        kind=panel.kind,
+        timeline=panel.timeline,
+        lookback=lookback,
+        horizon=horizon,
+        warmup=warmup,
+        trend=trend,
+        hp_lambda=hp_lambda,
+        scale=scale,
+        volatility_window=recipe.volatility_window,
+        period=recipe.period or panel.timeline.periods[0],
+        events=tuple(recipe.events),
+        series=Scaler(),
+        past=Scaler(),
+        known=Scaler(),
+        universe=int(np.median(counts[counts > 0])),
+        origins=int(np.count_nonzero(counts)),
+    )
+    given = {"period": recipe.period} if recipe.period else {}
+    return draft.model_copy(update=target.settle(draft, panel, split, ready) | given), split
+
+
+def _require_windows(
+    panel: Panel, ready: np.ndarray, split: Split, lookback: int, warmup: int, horizon: int
+) -> None:
+    parts = zip(MIN_ORIGINS.items(), (split.train, split.valid, split.test), strict=True)
+    for (part, needed), origins in parts:
+        found = int(ready[np.asarray(origins, dtype=int)].any(axis=1).sum())
+        if found < needed:
+            longest = np.isfinite(panel.values).sum(axis=0).max()
+            raise UserError(
+                f"Too little history: the {part} split has {found} forecast origins and needs "
+                f"{needed}. The longest series has {longest:,} rows, and a window takes "
+                f"{lookback} of look-back, {warmup} of warm-up and {horizon} of horizon. "
+                "Add rows, lower `lookback` or `horizon`, or move `test_start`."
+            )

@@ -1,0 +1,1 @@
+"""Stocks and coins: a ragged panel, forecast as returns."""

@@ -1,0 +1,66 @@
+"""Stocks as a model reads them: z over each one's own traded sessions, and its factors."""
+
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from cyclecast.models.data.design import Design
+from cyclecast.models.data.panel import Features, Panel
+from cyclecast.models.features.factor_table import FactorTable
+from cyclecast.models.features.volatility import PriceVolatility
+from cyclecast.models.windows.inputs import Encoded, Inputs
+
+RETURN_LIMIT = 5.0  # in σ: one resumption after a long suspension must not steer a step
+Z_LIMIT = 25.0  # z after a flat stretch can be in the thousands
+LOWEST_FORECAST = 0.01  # of the last price
+
+
+class PriceInputs(Inputs):
+    outcome_limit, ragged = RETURN_LIMIT, True
+
+    def __init__(
+        self, design: Design, table: FactorTable, ready: np.ndarray, features: Features, device: str
+    ) -> None:
+        panel: Panel = table.panel
+        closes, traded = panel.values, np.isfinite(panel.values)
+        counts = traded.sum(axis=0)
+        encoded = Encoded(
+            series=panel.series,
+            values=closes,
+            ready=ready,
+            last=closes,
+            base=closes,
+            unit=closes * features.sigma,
+            growth=np.sqrt(np.arange(1, design.horizon + 1)),
+            read=features.z.T[traded.T].clip(-Z_LIMIT, Z_LIMIT),
+            ends=counts.cumsum() - counts + traded.cumsum(axis=0),
+            slope=(features.slope / features.sigma).clip(-2, 2),
+        )
+        super().__init__(design, panel, encoded, device)
+        self.table = table
+
+    @cached_property
+    def volatility(self) -> PriceVolatility:
+        bars = self.panel.bars if "high" in self.design.bars else {}
+        return PriceVolatility(self.panel.values, bars, self.design.history)
+
+    def labels(self, rows: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+        """Like `targets`, for a model that scores each day ahead."""
+        labels = self._tensor(self.table.labels(*_cells(rows, columns)))
+        return self._masked(labels, (rows[:, None], columns))
+
+    def decode(self, rows: np.ndarray, output: np.ndarray) -> np.ndarray:
+        lowest = LOWEST_FORECAST * self.last[rows][..., None]
+        return np.maximum(super().decode(rows, output), lowest)
+
+    def _own_parts(
+        self, rows: Tensor, columns: Tensor, span: Tensor, past: Tensor
+    ) -> dict[str, Tensor]:
+        at = _cells(rows, columns)
+        size = np.nan_to_num(self.table.sigma(*at) * self.base[at] / self.unit[at])
+        return {"factors": self._tensor(self.table.factors(*at)), "score_size": self._tensor(size)}
+
+
+def _cells(rows: Tensor, columns: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    return rows.cpu().numpy()[:, None], columns.cpu().numpy()

@@ -1,0 +1,137 @@
+"""Prices as a target: detrended, scaled by their volatility, and scored as returns."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import compress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cyclecast.models.data import bars
+from cyclecast.models.data.design import Design, Scaler
+from cyclecast.models.data.forecasts import Forecasts
+from cyclecast.models.data.panel import Features, Panel
+from cyclecast.models.data.split import Split
+from cyclecast.models.errors import UserError
+from cyclecast.models.features.decomposition import decompose, price_sigma
+from cyclecast.models.features.factor_table import FactorTable, factor_names
+from cyclecast.models.targets.prices import scores
+from cyclecast.models.targets.target import Cells, ErrorScale, Scores, Target
+
+if TYPE_CHECKING:
+    from cyclecast.models.model import Model
+    from cyclecast.models.targets.predictor import Predictor
+    from cyclecast.models.targets.prices.inputs import PriceInputs
+
+PROBED_STOCKS = 12
+NEAR_TIE_IN_RANK_IC = 0.005
+
+
+class Prices(Target):
+    trends, scales, seasonal = ("hp",), ("rolling",), False
+    near_tie = 0.001
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        self.ranked = design.universe >= scores.MIN_STOCKS_TO_RANK
+
+    @classmethod
+    def default_horizon(cls, panel: Panel) -> int:
+        return 5  # a trading week
+
+    @classmethod
+    def forecastable(cls, panel: Panel, lookback: int, history: int) -> np.ndarray:
+        traded = np.isfinite(panel.values)
+        ready = traded & (traded.cumsum(axis=0) >= history)
+        return ready if panel.members is None else ready & panel.members
+
+    @classmethod
+    def settle(cls, draft: Design, panel: Panel, split: Split, ready: np.ndarray) -> dict[str, Any]:
+        training = ready[: split.train.stop]
+        columns = bars.usable(panel.bars, training)
+        return {
+            "series": Scaler(names=tuple(compress(panel.series, training.sum(axis=0)))),
+            "bars": columns,
+            "factors": factor_names(columns, cls(draft).ranked),
+        }
+
+    @classmethod
+    def decompose(cls, values: np.ndarray, hp_lambda: float, window: int) -> Features:
+        return decompose(np.log(values), hp_lambda, partial(price_sigma, window=window))
+
+    @property
+    def channels(self) -> Sequence[str]:
+        return ()
+
+    def encode(self, panel: Panel, device: str = "cpu") -> "PriceInputs":
+        from cyclecast.models.targets.prices.inputs import PriceInputs
+
+        design = self.design
+        ready = self.forecastable(panel, design.lookback, design.history)
+        table = FactorTable(design, panel, self.ranked)
+        return PriceInputs(design, table, ready, self.features(panel), device)
+
+    def predictor(self, model: "Model") -> "Predictor":
+        from cyclecast.models.targets.prices.side_terms import with_side_terms
+
+        return with_side_terms(model)
+
+    def error_scale(self, inputs: "PriceInputs", reads_market: bool) -> ErrorScale:
+        from cyclecast.models.targets.prices.error_scale import PriceErrors
+
+        return PriceErrors(inputs, reads_market)
+
+    def require_inputs(self, panel: Panel, name: str, whole_origins: bool, factors: bool) -> None:
+        missing = [column for column in self.design.bars if column not in panel.bars]
+        if missing and factors:
+            raise UserError(
+                f"{name} needs the columns {', '.join(missing)}, with prices adjusted like "
+                "`value`. `cyclecast export NAME clean` writes such rows."
+            )
+
+    def probe(self, times: pd.DatetimeIndex, whole_origins: bool) -> Panel:
+        names = self.design.series.names[:PROBED_STOCKS]
+        random = np.random.RandomState(0)  # NumPy never changes this stream
+        steps, gap, above, below, volume = random.normal(0, 0.01, (5, len(times), len(names)))
+        cells = {
+            "open": gap,
+            "high": np.maximum(gap, 0) + np.abs(above),
+            "low": np.minimum(gap, 0) - np.abs(below),
+            **dict.fromkeys(bars.ACTIVITY, 30 * volume),
+        }
+        made_up = {name: np.exp(cells[name]).astype(np.float32) for name in self.design.bars}
+        closes = np.exp(2 * steps.cumsum(axis=0))
+        return Panel("prices", self.design.timeline, times, names, closes, bars=made_up)
+
+    def by_origin(self, block: Forecasts) -> pd.DataFrame:
+        return scores.by_origin(block)
+
+    def _totals(self, origins: pd.DataFrame) -> Scores:
+        return scores.totals(origins)
+
+    def cells(self, block: Forecasts, inputs: "PriceInputs", train_rows: int) -> Cells:
+        sigma = inputs.unit[inputs.times.get_indexer(block.origins)] / block.last
+        cells = scores.return_cells(block, sigma[..., None] * inputs.growth)
+        return cells | scores.ranking_cells(block) if self.ranked else cells
+
+    def selection_loss(self, scores: Scores, by_error: bool = False) -> float:
+        """A constant forecast ranks nothing, and so beats only a negative RankIC."""
+        if self.ranked and not by_error:
+            return -float(np.mean([scores.get(name, 0.0) for name in self._selecting]))
+        return super().selection_loss(scores)
+
+    def with_benefit_of_doubt(self, loss: float, optimism: float) -> float:
+        if self.ranked:
+            return loss - NEAR_TIE_IN_RANK_IC
+        return super().with_benefit_of_doubt(loss, optimism)
+
+    def origin_losses(self, origins: pd.DataFrame) -> pd.Series:
+        if self.ranked:
+            return -origins.loc[origins["count"] > 0, self._selecting].fillna(0.0).mean(axis=1)
+        return super().origin_losses(origins)
+
+    @property
+    def _selecting(self) -> list[str]:
+        """Every step's return includes the first, which cannot be traded; so both RankICs count."""
+        return scores.RANK_ICS[: self.design.horizon]

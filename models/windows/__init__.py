@@ -1,0 +1,1 @@
+"""A panel as tensors, and the windows that are sliced from them."""
