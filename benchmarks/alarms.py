@@ -24,7 +24,7 @@ WINDOWS, SPIKE = 100, 8  # the spike is in standard deviations of its window
 
 def measure(file: str) -> None:
     panel, rng = read_panel(file, SourceSettings()), np.random.default_rng(0)
-    design, split = plan(panel, Recipe())
+    design, split = plan(panel, Recipe(screen=False))
     forecaster, inputs = Forecaster.build("semixer", design), encode(design, panel)
     cells = np.argwhere(inputs.ready[split.valid.start :]) + np.array([split.valid.start, 0])
     outcomes = []

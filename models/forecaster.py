@@ -307,7 +307,7 @@ class Forecaster:
         times = design.timeline.following(PROBE_START, design.history + design.horizon).as_unit(
             "us"
         )
-        inputs = encode(design, self.target.probe(times, self.whole_origins))
+        inputs = self.target.encode(self.target.probe(times, self.whole_origins))
         [output] = self._outputs([(inputs, np.array([design.history - 1]))])
         answer = np.nan_to_num(output[:, inputs.ready[design.history - 1]].ravel())
         return answer[:: max(len(answer) // PROBE_NUMBERS, 1)]
@@ -320,7 +320,11 @@ class Forecaster:
     def _fit(
         self, inputs: Inputs, origins: range, valid: range | None, changes: dict, **options: Any
     ) -> History:
-        train = self._windows(inputs, origins, getattr(self.model.settings, "whole_origins", False))
+        # A joint model has settled what a sample is: on prices, one stock.
+        asked = (
+            getattr(self.model.settings, "whole_origins", False) and self.model.layout != "joint"
+        )
+        train = self._windows(inputs, origins, asked)
         held_out = None if valid is None else self._windows(inputs, valid)
         seed = self.card.seed + (0 if valid else origins.stop)  # each refit draws other windows
         history = fitting.fit_predictor(self.predictor, train, held_out, seed, changes, **options)

@@ -27,6 +27,7 @@ class Task(BaseModel):
     channels: int  # series seen in training; 1 for a "joint" model on prices
     period: int  # ticks in the dominant cycle: 24 for hourly load, 7 for daily bars
     cycles: tuple[int, ...] = ()  # the grid's natural ones, shortest first: a day and a week
+    rows_in: dict[int, int] = {}  # a cycle of so many ticks, where that is another number
     marks: int = CALENDAR_FEATURES  # calendar features, then events and known-future covariates
     factors: int = 0  # price and volume factors; none on series
     origins: int = 0  # in the training split
@@ -40,15 +41,20 @@ class Task(BaseModel):
             lookback=lookback,
             channels=1 if one_stock_a_sample else len(design.series.names),
             cycles=design.timeline.periods,
+            rows_in=design.rows_in,
             marks=CALENDAR_FEATURES + len(design.known.names) + bool(design.events),
             factors=len(design.factors),
             seed=seed,
         )
 
+    def rows(self, ticks: int) -> int:
+        """In a cycle of so many ticks: a week of weekdays has 7 ticks and 5 rows."""
+        return self.rows_in.get(ticks, ticks)
+
     @property
     def shortest_cycle(self) -> int:
         """That fits into the period: a day, where the period is a week of hours."""
-        return next((rows for rows in self.cycles if self.period % rows == 0), self.period)
+        return next((each for each in self.cycles if self.period % each == 0), self.period)
 
 
 class Settings(BaseModel):

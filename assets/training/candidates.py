@@ -77,7 +77,7 @@ def recipe_key(dataset: Dataset, forecaster: Forecaster) -> str:
 def run_params(forecaster: Forecaster, fingerprint: str) -> dict[str, Any]:
     card = forecaster.card
     design = card.design.model_dump(
-        exclude={"series", "past", "known", "timeline", "events", "factors"}
+        exclude={"series", "past", "known", "timeline", "events", "factors", "usual"}
     )
     return {
         "model": card.model,

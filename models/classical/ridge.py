@@ -14,6 +14,7 @@ from cyclecast.models.targets.prices.labelled import Labelled
 from cyclecast.models.windows.samples import Windows
 
 PENALTIES = (1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)  # times the inputs' variance
+MOST_ROUNDS, SETTLED = 12, 0.01
 
 
 class RidgeSettings(Settings):
@@ -74,6 +75,7 @@ class WindowRidge(_Ridge):
     def __init__(self, task: Task, settings: RidgeSettings) -> None:
         super().__init__(task, settings, task.lookback)
         self.profile = UsualShape(task)
+        self._filled = 0.0  # the share of the targets that were missing in the last round
 
     def forward(self, batch: Batch) -> Tensor:
         features, offset = self._features(batch)
@@ -81,7 +83,12 @@ class WindowRidge(_Ridge):
 
     def solve(self, train: Windows, valid: Windows | None) -> None:
         self.profile.fit(train)
-        super().solve(train, valid)
+        self.weight.zero_()
+        for _ in range(MOST_ROUNDS):
+            before, self._filled = self.weight.clone(), 0.0
+            super().solve(train, valid)
+            if self._filled * (self.weight - before).norm() <= SETTLED * self.weight.norm():
+                break
 
     def _features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The regressors [B, C, L], and what is added back to the forecast."""
@@ -90,12 +97,18 @@ class WindowRidge(_Ridge):
         return plain - level, after + level
 
     def _moments(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        """A missing target counts as what the last round forecasts, so rounds fit the others."""
         count = len(self.weight)
         gram = self.weight.new_zeros(count, count).double()
-        moment = torch.zeros_like(self.weight).double()
+        moment, shares = torch.zeros_like(self.weight).double(), []
         for batch, target, mask in windows.passes(self.settings.max_windows):
             features, offset = self._features(batch)
-            features = (features * mask.any(dim=-1, keepdim=True)).flatten(0, 1)
+            kept = mask.any(dim=-1)
+            features, target, mask = features[kept], (target - offset)[kept], mask[kept]
+            if not mask.all():
+                target = torch.where(mask, target, features @ self.weight)
             gram += features.T @ features
-            moment += features.T @ ((target - offset) * mask).flatten(0, 1)
+            moment += features.T @ target
+            shares.append(float((~mask).sum()) / max(mask.numel(), 1))
+        self._filled = max(self._filled, sum(shares) / len(shares))
         return gram, moment

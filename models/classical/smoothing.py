@@ -40,7 +40,7 @@ class Smoothing(Model):
         super().__init__(task, settings)
         self.direct = self.prices = task.kind == "prices"  # one regression of returns on z
         self.profile = UsualShape(task) if settings.profile and not self.prices else None
-        cycle = settings.cycle or task.period
+        cycle = settings.cycle or task.rows(task.period)
         self.cycle = cycle if cycle <= task.lookback else 1
         self.phases = min(self.cycle, task.horizon)
         self.register_buffer("levels", averages(task.lookback, LEVEL_HALF_LIVES)[:, :-1], False)

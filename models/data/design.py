@@ -19,6 +19,16 @@ class Scaler(BaseModel):
     std: tuple[float, ...] = ()
 
 
+class Usual(BaseModel):
+    """What the screen had learnt of the series, for panels that bring only their recent rows."""
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    first: datetime
+    last: datetime
+    figures: bytes  # float32 [N, figures]
+
+
 class Design(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -39,7 +49,19 @@ class Design(BaseModel):
     universe: int  # series with a window on a typical training date
     origins: int  # that it was first trained on
     bars: tuple[str, ...] = ()  # the columns besides the close that the factors read
+    screen: bool = True
+    usual: Usual | None = None
+    cycle_rows: tuple[int, ...] = ()  # in each of the timeline's periods; closed times have none
     factors: tuple[str, ...] = ()  # in the order that models read them
+
+    @property
+    def rows_in(self) -> dict[int, int]:
+        """The rows in a cycle of so many ticks."""
+        return dict(zip(self.timeline.periods, self.cycle_rows, strict=False))
+
+    @property
+    def period_rows(self) -> int:
+        return self.rows_in.get(self.period, self.period)
 
     @property
     def history(self) -> int:

@@ -48,6 +48,7 @@ class Panel:
     past: pd.DataFrame = field(default_factory=pd.DataFrame)
     known: pd.DataFrame = field(default_factory=pd.DataFrame)
     bars: Bars = field(default_factory=dict)  # of prices
+    suspects: np.ndarray | None = None  # [T, N] int8 reasons, once screened. They have no value
     features: Features | None = None  # if they were worked out before
 
     @classmethod
@@ -139,6 +140,14 @@ class Panel:
         ahead = spread_known(ahead, timeline, index)
         return cls(kind, timeline, index, tuple(names), values, None, before, ahead, bars)
 
+    def without(self, suspects: np.ndarray) -> Self:
+        """Screened: the cells that have a reason in `suspects` become gaps."""
+        if not suspects.any():
+            return replace(self, suspects=suspects)
+        values = np.where(suspects, np.nan, self.values)
+        bars = {name: np.where(suspects, np.nan, cells) for name, cells in self.bars.items()}
+        return replace(self, values=values, bars=bars, suspects=suspects, features=None)
+
     def until(self, last: pd.Timestamp) -> Self:
         """The panel as it stood at `last`, without the series that had not started."""
         end = self.times.searchsorted(last, side="right")
@@ -150,6 +159,7 @@ class Panel:
             values=self.values[:end, started],
             members=None if self.members is None else self.members[:end, started],
             bars={name: cells[:end, started] for name, cells in self.bars.items()},
+            suspects=None if self.suspects is None else self.suspects[:end, started],
             features=None,
         )
 

@@ -25,6 +25,7 @@ class Recipe(BaseModel):
     hp_lambda: float | None = Field(None, gt=0, le=1e12)
     scale: Literal["training", "rolling"] | None = None  # prices always use "rolling"
     volatility_window: int = Field(20, ge=2, le=1_000)
+    screen: bool = True  # keep suspect readings from the models
     period: int | None = Field(None, ge=1, le=100_000)
     events: list[datetime] = []  # days flagged to the models that read calendar features
     device: Literal["auto", "cpu", "cuda"] = "auto"

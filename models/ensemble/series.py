@@ -14,7 +14,7 @@ BRIEF = {"steps": 400, "checks": 1}
 def preset(task: Task) -> dict[str, Any]:
     """They differ in what they assume: a fixed shape or none, a level that stays or returns."""
     # Once a weekly profile is removed, the latest days say more than the latest weeks.
-    cycle = task.shortest_cycle
+    cycle = task.rows(task.shortest_cycle)
     short = max(SHORT, cycle)
     members = [
         Member(model="naive", weight=0),

@@ -56,7 +56,8 @@ def prepare(
         wanted = find_model(reference, panel.kind).benchmark_lookback(preset, recipe.horizon)
         lookback = min(wanted, max(split.train_rows // 4, 2))  # short data must leave windows
         recipe = recipe.model_copy(update={"lookback": lookback})
-    design, split = plan(panel, recipe, split)
+    # Published scores count every row, suspect or not.
+    design, split = plan(panel, recipe.model_copy(update={"screen": False}), split)
     return Forecaster.build(reference, design, recipe.seed, settings), split
 
 

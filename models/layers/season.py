@@ -26,15 +26,16 @@ class UsualShape(nn.Module):
     def fit(self, train: Windows) -> None:
         """Each channel's mean at each phase, about its level."""
         period, lookback = self.task.period, self.task.lookback
+        rows = self.task.rows(period)
         total, count = torch.zeros(2, self.means.numel(), device=self.means.device)
         for batch, _, _ in train.passes(MAX_WINDOWS):
             past = batch.past
-            if lookback >= period:  # whole cycles, so that their mean is the level
-                past = past[..., -period:] - past[..., -period:].mean(dim=-1, keepdim=True)
+            if lookback >= rows:  # whole cycles, so that their mean is the level
+                past = past[..., -rows:] - past[..., -rows:].mean(dim=-1, keepdim=True)
             phase = batch.ticks[:, None, :lookback][..., -past.shape[-1] :] % period
             cell = (batch.channel[..., None] * period + phase).flatten()
             total += cell.bincount(past.flatten(), minlength=len(total))
             count += cell.bincount(minlength=len(count))
         # Few cycles make a noisy profile: shrink it as if one more had been flat.
-        cycles = len(train.rows.unique()) / period
+        cycles = len(train.rows.unique()) / rows
         self.means.copy_((total / count.clamp(min=1)).view(-1, period) * cycles / (cycles + 1))

@@ -235,7 +235,7 @@ class Autoformer(Model):
     @classmethod
     def preset(cls, name: str, task: Task) -> dict[str, Any] | None:
         # An average over one whole cycle leaves all of that cycle in the seasonal part.
-        on_series = {"moving_average": max(min(task.period, task.lookback), 7) | 1}
+        on_series = {"moving_average": max(min(task.rows(task.period), task.lookback), 7) | 1}
         return pick_preset(name, task, PAPER, SMALL_ON_PRICES, on_series)
 
     def forward(self, batch: Batch) -> Tensor:

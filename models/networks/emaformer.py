@@ -98,7 +98,7 @@ class Emaformer(Model):
         tables = {"joint_embedding": False} if task.period * task.channels > MAX_PAIRS else {}
         on_prices = SMALL_ON_PRICES | tables | {"batch_size": min(origins, 128)}
         # The more cycles ahead, the less the window says, and the easier it is to memorise.
-        reach = min(task.horizon / task.period / CYCLES_OF_FULL_RESTRAINT, 1.0)
+        reach = min(task.horizon / task.rows(task.period) / CYCLES_OF_FULL_RESTRAINT, 1.0)
         on_series = tables | {
             "steps": steps_for(task, 4.5, 2_000),
             "batch_size": min(origins, 32),

@@ -48,7 +48,7 @@ class GatedSmoothing(Model):
     def __init__(self, task: Task, settings: GatedSmoothingSettings) -> None:
         super().__init__(task, settings)
         series, width = task.kind == "series", settings.width
-        self.cycle = cycle = task.shortest_cycle if series else SESSIONS_A_WEEK
+        self.cycle = cycle = task.rows(task.shortest_cycle) if series else SESSIONS_A_WEEK
         self.phases, whole_cycles = min(cycle, task.horizon), task.lookback // cycle
         self.profile = UsualShape(task) if series else None
         self.register_buffer("levels", averages(task.lookback, LEVEL_HALF_LIVES)[:, :-1], False)
@@ -128,5 +128,6 @@ class GatedSmoothing(Model):
             flat = batch.past.new_zeros(batch.channel.numel(), batch.ticks.shape[1])
             return flat, flat
         means, channel, ticks = self.profile.means, batch.channel[..., None], batch.ticks[:, None]
-        usual = means.unflatten(1, (-1, self.cycle)).mean(dim=1)[channel, ticks % self.cycle]
+        cycle = self.task.shortest_cycle
+        usual = means.unflatten(1, (-1, cycle)).mean(dim=1)[channel, ticks % cycle]
         return usual.flatten(0, 1), (means[channel, ticks % self.task.period] - usual).flatten(0, 1)

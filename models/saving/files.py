@@ -28,7 +28,9 @@ class Saved:
         tensors = safetensors.torch.load(files[TENSORS])
         if stored == 1:
             format_1.upgrade(card, tensors)
-        return cls(Card.model_validate(card), tensors, files.get(f"{card['model']}.py"))
+        return cls(
+            Card.model_validate_json(json.dumps(card)), tensors, files.get(f"{card['model']}.py")
+        )
 
     def files(self) -> dict[str, bytes]:
         tensors = {name: each.cpu().contiguous().clone() for name, each in self.tensors.items()}

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
+from cyclecast.models.data.timeline import DAY, Timeline
 from cyclecast.models.features.factor_table import factor_names
 
 # Format 1 did not name its factors. It read those of these that its bars allowed, in this order.
@@ -34,8 +35,19 @@ def upgrade(card: dict[str, Any], tensors: dict[str, Tensor]) -> None:
     if design["kind"] == "prices":
         allowed = factor_names(tuple(design["bars"]), design["universe"] >= STOCKS_TO_RANK)
         design["factors"] = [name for name in FACTORS.split() if name in allowed]
+    else:
+        card["flaw"] = _flaw(design)
     if card["model"] == "auto":
         _unpack_members(card, tensors)
+
+
+def _flaw(design: dict[str, Any]) -> str:
+    timeline = Timeline.model_validate(design["timeline"])
+    if timeline.step <= DAY and (timeline.calendar or timeline.frequency == "B"):
+        return "it counts closed days among the rows of a cycle"
+    if 1.0 in design["series"]["std"]:
+        return "a series that was constant in training distorted its scores and intervals"
+    return ""
 
 
 def _unpack_members(card: dict[str, Any], tensors: dict[str, Tensor]) -> None:

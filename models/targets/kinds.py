@@ -3,11 +3,13 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from cyclecast.models.data.design import Design, Scaler
 from cyclecast.models.data.panel import Kind, Panel
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.split import Split, boundaries
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
 from cyclecast.models.features.trend import warmup_rows
 from cyclecast.models.targets.prices.target import Prices
@@ -28,12 +30,19 @@ def target_of(design: Design) -> Target:
 def encode(design: Design, panel: Panel, device: str = "cpu") -> "Inputs":
     if panel.kind != design.kind:
         raise UserError(f"The model forecasts {design.kind}, but the data is {panel.kind}.")
-    return target_of(design).encode(panel, device)
+    return target_of(design).encode(screened(panel, design) if design.screen else panel, device)
+
+
+def screened(panel: Panel, design: Design | None = None) -> Panel:
+    """Without its suspect readings. A panel that is screened already stays as it is."""
+    if panel.suspects is not None:
+        return panel
+    return panel.without(TARGETS[panel.kind].suspects(panel, design))
 
 
 def plan(panel: Panel, recipe: Recipe, split: Split | None = None) -> tuple[Design, Split]:
     """Settle the design and the split, or say why the data is too short for them."""
-    target = TARGETS[panel.kind]
+    target, panel = TARGETS[panel.kind], screened(panel) if recipe.screen else panel
     trend, scale = recipe.trend or target.trends[0], recipe.scale or target.scales[0]
     if trend not in target.trends or scale not in target.scales:
         raise UserError("Prices are always detrended and scaled by σ: unset `trend` and `scale`.")
@@ -51,6 +60,7 @@ def plan(panel: Panel, recipe: Recipe, split: Split | None = None) -> tuple[Desi
     ready = target.forecastable(panel, lookback, lookback + warmup)
     _require_windows(panel, ready, split, lookback, warmup, horizon)
     counts = ready[: split.train.stop].sum(axis=1)
+    cycle_rows = _cycle_rows(panel.timeline, panel.times[: split.train_rows])
     draft = Design(
         kind=panel.kind,
         timeline=panel.timeline,
@@ -61,7 +71,9 @@ def plan(panel: Panel, recipe: Recipe, split: Split | None = None) -> tuple[Desi
         hp_lambda=hp_lambda,
         scale=scale,
         volatility_window=recipe.volatility_window,
-        period=recipe.period or panel.timeline.periods[0],
+        period=panel.timeline.periods[0],
+        screen=recipe.screen,
+        cycle_rows=cycle_rows,
         events=tuple(recipe.events),
         series=Scaler(),
         past=Scaler(),
@@ -69,8 +81,19 @@ def plan(panel: Panel, recipe: Recipe, split: Split | None = None) -> tuple[Desi
         universe=int(np.median(counts[counts > 0])),
         origins=int(np.count_nonzero(counts)),
     )
-    given = {"period": recipe.period} if recipe.period else {}
+    # A user counts a period in rows, so 5 on weekdays is the week.
+    in_ticks = dict(zip(cycle_rows, panel.timeline.periods, strict=True))
+    given = {"period": in_ticks.get(recipe.period, recipe.period)} if recipe.period else {}
     return draft.model_copy(update=target.settle(draft, panel, split, ready) | given), split
+
+
+def _cycle_rows(timeline: Timeline, times: pd.DatetimeIndex) -> tuple[int, ...]:
+    """The usual number of rows in each natural cycle: a week of weekdays has 7 ticks and 5 rows."""
+    ticks, counts = timeline.ticks(times), []
+    for period in timeline.periods:
+        whole = np.unique(ticks // period, return_counts=True)[1][1:-1]
+        counts.append(int(np.bincount(whole).argmax()) if len(whole) else period)
+    return tuple(counts)
 
 
 def _require_windows(

@@ -66,6 +66,11 @@ class Target(ABC):
 
     @classmethod
     @abstractmethod
+    def suspects(cls, panel: Panel, design: Design | None) -> np.ndarray:
+        """[T, N] int8: why a reading must not be read, or 0."""
+
+    @classmethod
+    @abstractmethod
     def forecastable(cls, panel: Panel, lookback: int, history: int) -> np.ndarray:
         """[T, N] bool: the series can be forecast from this origin."""
 

@@ -92,11 +92,13 @@ def test_mixed_precision_learns_nearly_the_same_forecast(name):
     assert 0 < rounding < 0.2 * learning
 
 
+@pytest.mark.parametrize("kind", ["prices", "series"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_the_paper_preset_trains(name):
-    panel = load_panel(rows=200, channels=1)
+def test_the_paper_preset_trains(name, kind):
+    market = Market(stocks=2, sessions=300, turnover=0, suspension_rate=0)
+    panel = load_panel(rows=200, channels=1) if kind == "series" else market.panel()
     design, split = plan(panel, Recipe(lookback=96, horizon=2))
-    settings = BRIEF | {"preset": "paper", "steps": 1, "batch_size": 1}
+    settings = BRIEF | {"preset": "paper", "steps": 2, "batch_size": 1}
     forecaster = Forecaster.build(name, design, settings=settings)
     before = forecaster.model.head().weight.clone()
     forecaster.fit(encode(design, panel), replace(split, valid=split.valid[:1]))

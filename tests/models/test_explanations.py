@@ -82,7 +82,8 @@ def test_clean_real_data_seldom_raises_an_alarm_unless_the_threshold_is_forced(r
     from cyclecast.assets.refresh import read_panel
 
     panel = read_panel(real_data / "series" / "ETTh1.csv")
-    forecaster, inputs, _ = trained(panel, "semixer", {"steps": 1, "checks": 1}, horizon=1)
+    recipe = {"horizon": 1, "screen": False}  # its stuck stretches would be true gaps
+    forecaster, inputs, _ = trained(panel, "semixer", {"steps": 1, "checks": 1}, **recipe)
     windows = [Window(forecaster, inputs, row, row % 7) for row in range(9_000, 17_000, 200)]
     calibrated, forced = (
         np.mean([check_graph(each, threshold)["checks"].flagged for each in windows], axis=0)

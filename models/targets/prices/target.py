@@ -12,6 +12,7 @@ from cyclecast.models.data import bars
 from cyclecast.models.data.design import Design, Scaler
 from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.data.panel import Features, Panel
+from cyclecast.models.data.screening import screen_prices
 from cyclecast.models.data.split import Split
 from cyclecast.models.errors import UserError
 from cyclecast.models.features.decomposition import decompose, price_sigma
@@ -39,6 +40,10 @@ class Prices(Target):
     @classmethod
     def default_horizon(cls, panel: Panel) -> int:
         return 5  # a trading week
+
+    @classmethod
+    def suspects(cls, panel: Panel, design: Design | None) -> np.ndarray:
+        return screen_prices(panel.values, panel.timeline, panel.series)
 
     @classmethod
     def forecastable(cls, panel: Panel, lookback: int, history: int) -> np.ndarray:

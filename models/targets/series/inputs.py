@@ -70,7 +70,7 @@ class SeriesInputs(Inputs):
     def seasonal_error(self, train_rows: int) -> np.ndarray:
         """[N]: the mean absolute change over a period in the training rows, which scales MASE."""
         training = pd.DataFrame(self.values[:train_rows])
-        error = training.diff(min(self.design.period, train_rows // 2)).abs().mean()
+        error = training.diff(min(self.design.period_rows, train_rows // 2)).abs().mean()
         return error.where(error > 0).to_numpy()
 
     def _own_parts(
@@ -85,7 +85,7 @@ class SeriesInputs(Inputs):
         if not self._known.shape[1] + self._past.shape[1]:
             return self._known.new_zeros(len(span), horizon, 0)
         known = self._known[span]  # [B, L + H, K]
-        period = min(self.design.period, lookback)
+        period = min(self.design.period_rows, lookback)
         same_phase = lookback - period + torch.arange(horizon, device=self.device) % period
         seen = torch.cat([known[:, :lookback], self._past[span[:, :lookback]]], dim=-1)
         summary = torch.cat([seen[:, -1], seen.mean(dim=1)], dim=-1)[:, None]

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.data.design import Design, Scaler
+from cyclecast.models.data.design import Design, Scaler, Usual
 from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.data.panel import Features, Panel
+from cyclecast.models.data.screening import screen_readings, usual_of
 from cyclecast.models.data.split import Split
 from cyclecast.models.data.timeline import DAY
 from cyclecast.models.errors import UserError
@@ -43,6 +44,14 @@ class Series(Target):
         return int(np.clip(week, 96, 336))
 
     @classmethod
+    def suspects(cls, panel: Panel, design: Design | None) -> np.ndarray:
+        usual, figures = design and design.usual, None
+        if design and usual and usual.first < panel.times[0] and usual.last <= panel.times[-1]:
+            stored = np.frombuffer(usual.figures, np.float32).reshape(len(design.series.names), -1)
+            figures = pd.DataFrame(stored, design.series.names).reindex(panel.series).to_numpy()
+        return screen_readings(panel.values, panel.timeline, figures)
+
+    @classmethod
     def forecastable(cls, panel: Panel, lookback: int, history: int) -> np.ndarray:
         """A gap counts as history, and a reading may be up to a quarter of a window old."""
         observed = np.isfinite(panel.values)
@@ -54,7 +63,9 @@ class Series(Target):
     def settle(cls, draft: Design, panel: Panel, split: Split, ready: np.ndarray) -> dict[str, Any]:
         last_row = panel.times[split.train_rows - 1]
         values = pd.DataFrame(panel.values, panel.times, panel.series)
+        figures = usual_of(panel.values, panel.timeline).astype(np.float32).tobytes()
         return {
+            "usual": Usual(first=panel.times[0], last=panel.times[-1], figures=figures),
             "series": fit_scaler(values, last_row, draft.lookback),
             "past": covariate_scaler(panel.past, last_row),
             "known": covariate_scaler(panel.known, last_row),
