@@ -1,1 +1,1 @@
-"""Pulling rows from vendors into files, which are then read like any others."""
+"""Pulls rows from vendors and databases into files, which are then read like any others."""

@@ -1,87 +1,172 @@
-"""Keeps one Parquet file a stock up to date from a vendor. It is then read like any other file."""
+"""Keeps one Parquet file a stock up to date from a vendor."""
 
+import io
 import time
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections import deque
+from collections.abc import Collection
+from contextlib import redirect_stdout, suppress
 from datetime import date, timedelta
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import pandas as pd
-from tenacity import Retrying, stop_after_attempt, wait_exponential
+from pydantic import BaseModel, ValidationError
 
+from cyclecast.assets.deadline import within
 from cyclecast.assets.ingestion.codes import spell
 from cyclecast.assets.ingestion.feeds.baostock import BaoStock
-from cyclecast.assets.ingestion.feeds.client import Client
+from cyclecast.assets.ingestion.feeds.client import Client, NoBars
+from cyclecast.assets.ingestion.feeds.pulled import Pulled
 from cyclecast.assets.ingestion.feeds.tushare import Tushare
 from cyclecast.assets.ingestion.feeds.yahoo import Yahoo
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.models.errors import UserError
+
+if TYPE_CHECKING:
+    from cyclecast.assets.cleaning.profile import Profile
 
 CLIENTS: dict[str, type[Client]] = {"baostock": BaoStock, "tushare": Tushare, "yfinance": Yahoo}
 DEFAULT_START = date(2010, 1, 1)
-OVERLAP = timedelta(days=10)  # asked for again, to pick up corrections
-GIVE_UP_AFTER = 3  # stocks in a row that fail: the service is down
+WAITS = (10, 20, 40)  # seconds before each new try; together they outlast a limit per minute
+REQUEST_SECONDS = 150
+IN_A_ROW = 3  # symbols that fail before the pull turns to the other end of its list, or gives up
+OVERDUE = pd.Timedelta(hours=27)  # after a session's day began, every vendor has its bars
+NAMED = 20
 
 
-@dataclass
-class Pulled:
-    failures: list[str] = field(default_factory=list)
-    stale: list[str] = field(default_factory=list)  # it answers, but has stopped delivering
-    notes: list[str] = field(default_factory=list)
+class Queue(BaseModel):
+    """What one pull leaves for the next."""
+
+    order: list[str] = []  # those that were not reached, that failed, and that were answered
+    reread: set[str] = set()
 
 
-def pull_bars(folder: Path, settings: SourceSettings) -> Pulled:
-    """Fetch what each symbol lacks, and return a message for each that failed."""
-    failures, in_a_row = [], 0
-    with closing(CLIENTS[str(settings.feed)]()) as client:
-        for symbol in dict.fromkeys(map(spell, settings.symbols)):
-            path = folder / f"{quote(symbol, safe='')}.parquet"
+def pull_bars(folder: Path, settings: SourceSettings, profile: "Profile | None") -> Pulled:
+    client, feed = CLIENTS[str(settings.feed)](), settings.feed
+    pull = _Pull(folder, settings, client)
+    with redirect_stdout(io.StringIO()):  # some clients print what they also return
+        try:
+            pull.run()
+        finally:
+            with suppress(Exception):  # the bars are in
+                within(REQUEST_SECONDS, client.close)
+            client.reset()
+    pulled = Pulled(notes=client.notes)
+    for cause in dict.fromkeys(pull.failed.values()):
+        own = [symbol for symbol, its in pull.failed.items() if its == cause]
+        pulled.failures.append(f"Cannot fetch {_listed(own)} from {feed}: {cause}")
+    if pull.waiting:
+        pulled.failures.append(
+            f"Gave up on {feed} before {_listed(pull.waiting)}. The next run starts with them."
+        )
+    if barren := [symbol for symbol, last in pull.answered.items() if last is None]:
+        pulled.failures.append(
+            f"{feed} has no bars of {_listed(barren)}. Check the symbols, and `start` and `end`."
+        )
+    if lasts := {symbol: last for symbol, last in pull.answered.items() if last}:
+        newest = max(lasts.values())
+        if behind := [f"{symbol} ({last})" for symbol, last in lasts.items() if last < newest]:
+            pulled.notes.append(f"At {feed}, the bars of {_listed(behind)} end before {newest}.")
+        if profile and (lacking := _overdue(newest, settings, profile)):
+            pulled.stale.append(f"{feed} has no bar of {lacking} yet. Its last are of {newest}.")
+    return pulled
+
+
+def ask_for_all_bars(folder: Path, settings: SourceSettings) -> None:
+    queue = _load_queue(folder)
+    queue.reread = set(map(spell, settings.symbols))
+    _save_queue(folder, queue)
+
+
+def utc_now() -> pd.Timestamp:
+    return pd.Timestamp.now("UTC")
+
+
+class _Pull:
+    def __init__(self, folder: Path, settings: SourceSettings, client: Client) -> None:
+        self.folder, self.settings, self.client = folder, settings, client
+        self.queue = _load_queue(folder)
+        places = {symbol: place for place, symbol in enumerate(self.queue.order)}
+        symbols = dict.fromkeys(map(spell, settings.symbols))
+        self.waiting = deque(sorted(symbols, key=lambda symbol: places.get(symbol, -1)))
+        self.failed: dict[str, str] = {}  # and why
+        self.answered: dict[str, date | None] = {}  # and the day of its last bar
+
+    def run(self) -> None:
+        """The queue ends with symbols that worked last time. If they fail too, the service is down.
+
+        So neither symbols that always fail nor a daily quota keep the others out for good.
+        """
+        for take in (self.waiting.popleft, self.waiting.pop):
+            in_a_row = 0
+            while self.waiting and in_a_row < IN_A_ROW:
+                symbol = take()
+                try:
+                    self.answered[symbol], in_a_row = self._update(symbol), 0
+                    self.queue.reread.discard(symbol)
+                except Exception as error:  # each client has errors of its own
+                    self.failed[symbol], in_a_row = str(error) or repr(error), in_a_row + 1
+                self.queue.order = [*self.waiting, *self.failed, *self.answered]
+                _save_queue(self.folder, self.queue)
+
+    def _update(self, symbol: str) -> date | None:
+        settings, path = self.settings, self.folder / f"{quote(symbol, safe='')}.parquet"
+        start = first = settings.start or DEFAULT_START
+        end = min(settings.end or date.max, utc_now().date() + timedelta(days=1))  # in any zone
+        stored = pd.read_parquet(path) if path.exists() else pd.DataFrame()
+        if stored.attrs.get("start", "9999") > str(start):  # never asked for this far back
+            stored = pd.DataFrame()
+        if (last_bar := _last_day(stored)) and symbol not in self.queue.reread:
+            first = max(start, last_bar - timedelta(days=settings.reread_days))
+        while first <= end:
+            last = min(end, first + timedelta(days=365 * self.client.years))
+            new = self._fetch(symbol, first, last)
+            if _rescaled(stored, new):
+                if (new := self._fetch(symbol, start, last)).empty:
+                    raise LookupError("its history has been rescaled, and was then not sent")
+                stored = pd.DataFrame()
+            if len(new):
+                # A cell that the vendor leaves out this time, such as a factor, keeps its value.
+                rows = pd.concat([stored, new]).groupby("date", as_index=False).last()
+                stored = _save(rows, stored, path, start)
+            first = last + timedelta(days=1)
+        return _last_day(stored)
+
+    def _fetch(self, symbol: str, first: date, last: date) -> pd.DataFrame:
+        """Only the bars of sessions that had ended when the request was sent."""
+        waits = iter(WAITS)
+        time.sleep(self.client.pause)
+        while True:
+            asked = utc_now()
             try:
-                _update(path, symbol, client, settings)
-                in_a_row = 0
-            except Exception as error:  # each client has errors of its own
-                failures.append(f"Cannot fetch {symbol} from {settings.feed}: {error}")
-                in_a_row += 1
-            if in_a_row == GIVE_UP_AFTER:
-                return Pulled([*failures, f"Gave up on {settings.feed}."])
-    return Pulled(failures)
+                bars = within(REQUEST_SECONDS, lambda: self.client.fetch(symbol, first, last))
+                return bars[bars["final_at"] <= asked].drop(columns="final_at")
+            except NoBars:
+                return pd.DataFrame()
+            except Exception as error:
+                self.client.reset()
+                if isinstance(error, UserError) or (wait := next(waits, None)) is None:
+                    raise
+                time.sleep(wait)
 
 
-def _update(path: Path, symbol: str, client: Client, settings: SourceSettings) -> None:
-    def fetch(first: date, last: date) -> pd.DataFrame:
-        time.sleep(client.pause)
-        return _patiently(lambda: client.fetch(symbol, first, last))
-
-    start, end = settings.start or DEFAULT_START, settings.end or date.today()
-    stored = pd.read_parquet(path) if path.exists() else pd.DataFrame()
-    if stored.attrs.get("start", "9999") > str(start):  # never asked for this far back
-        stored = pd.DataFrame()
-    first = pd.Timestamp(stored["date"].max()).date() - OVERLAP if len(stored) else start
-    while first <= end:
-        last = min(end, first + timedelta(days=365 * client.years))
-        new = fetch(first, last)
-        if _rescaled(stored, new):
-            stored, new = pd.DataFrame(), fetch(start, last)
-        if len(new):
-            rows = pd.concat([stored, new]).drop_duplicates("date", keep="last")
-            stored = _save(rows.sort_values("date", ignore_index=True), stored, path, start)
-        first = last + timedelta(days=1)
-    if stored.empty:
-        raise LookupError("it has no bars. Check the symbol.")
-
-
-def _patiently(request: Callable[[], pd.DataFrame]) -> pd.DataFrame:
-    """The waits, 10, 20 and 40 seconds, outlast a limit on calls per minute."""
-    waits = wait_exponential(multiplier=10)
-    return Retrying(stop=stop_after_attempt(4), wait=waits, reraise=True)(request)
+def _overdue(newest: date, settings: SourceSettings, profile: "Profile") -> date | None:
+    """The session after the newest bar, if its bars should have come by now."""
+    with suppress(UserError):  # a calendar that has run out is reported when the rows are cleaned
+        session = profile.timeline.following(pd.Timestamp(newest), 1)[0]
+        now = utc_now().tz_convert(profile.market_timezone or "UTC").tz_localize(None)
+        if session + OVERDUE < now and session.date() <= (settings.end or date.max):
+            return session.date()
+    return None
 
 
 def _rescaled(stored: pd.DataFrame, new: pd.DataFrame) -> bool:
     """Yahoo rescales a stock's whole history at each dividend or split."""
     if "Adj Close" not in stored or new.empty:
         return False
-    both = stored.merge(new, on="date")
+    both = stored.merge(new, on="date").dropna(subset=["Adj Close_x", "Adj Close_y"])
     return both.empty or abs(both["Adj Close_x"].iloc[0] / both["Adj Close_y"].iloc[0] - 1) > 1e-5
 
 
@@ -93,3 +178,25 @@ def _save(rows: pd.DataFrame, stored: pd.DataFrame, path: Path, start: date) -> 
         rows.to_parquet(draft)
         draft.replace(path)
     return rows
+
+
+def _last_day(bars: pd.DataFrame) -> date | None:
+    return pd.Timestamp(bars["date"].max()).date() if len(bars) else None
+
+
+def _load_queue(folder: Path) -> Queue:
+    try:
+        return Queue.model_validate_json((folder / ".queue").read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return Queue()
+
+
+def _save_queue(folder: Path, queue: Queue) -> None:
+    draft = folder / ".queue.new"
+    draft.write_text(queue.model_dump_json(), encoding="utf-8")
+    draft.replace(folder / ".queue")
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return ", ".join(islice(names, NAMED)) + more
