@@ -1,7 +1,9 @@
 """Short, transactional DuckDB connections that wait for each other instead of failing."""
 
+import ctypes
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import uuid
@@ -25,6 +27,7 @@ Connection = duckdb.DuckDBPyConnection
 # The SQL files of MIGRATIONS[n], in the order of their names, take format n to format n + 1.
 MIGRATIONS = [Path(__file__).with_name("schema") / str(number) for number in (1, 2)]
 LOCK_PATIENCE_SECONDS = 600
+SHARING_VIOLATION = 32  # Windows' code for a file that another process has open
 LARGE_FRAME = 50_000
 THREADS = min(cpu_count(), 8)  # each needs memory of its own
 CONFIG: dict[str, Any] = {
@@ -189,7 +192,10 @@ def _engine(process: int) -> Connection:
 
 def _is_busy(error: BaseException) -> bool:
     """Another process holds the file, or another thread has it open in the other mode."""
-    signs = ("lock on file", "being used by another process", "different configuration")
+    signs = ["Could not set lock on file", "File is already open in", "different configuration"]
+    if sys.platform == "win32":
+        # DuckDB names the holder only if it can. Windows' own words are in the user's language.
+        signs.append(ctypes.FormatError(SHARING_VIOLATION).strip())
     return isinstance(error, duckdb.Error) and any(sign in str(error) for sign in signs)
 
 

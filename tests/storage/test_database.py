@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import duckdb
 import pandas as pd
@@ -91,3 +92,18 @@ def test_text_that_looks_like_a_formula_or_sql_stays_text(project, tmp_path):
     assert pd.read_csv(tmp_path / "it's.csv").detail.tolist() == ["-1.5", "'=SUM(A1)", *names[2:]]
     with pytest.raises(UserError, match="no table named"):
         tables.read_table(project.database, "a", "events; DROP TABLE events")
+
+
+@pytest.mark.parametrize(
+    ("cause", "waits"),
+    [
+        ("Der Prozess kann nicht zugreifen.\nFile is already open in \npython.exe (PID 7)", True),
+        ("另一个程序正在使用此文件，进程无法访问。\r\n", True),
+        ("拒绝访问。\r\n", False),
+    ],
+)
+def test_a_file_held_on_windows_is_waited_for_in_any_language(monkeypatch, cause, waits):
+    words = {32: "另一个程序正在使用此文件，进程无法访问。"}
+    monkeypatch.setattr(store, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(store, "ctypes", SimpleNamespace(FormatError=words.get))
+    assert store._is_busy(duckdb.IOException(f'Cannot open file "a.duckdb": {cause}')) == waits
