@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from cyclecast.startup import spare_the_collector
+from cyclecast.startup import escape_what_cannot_be_printed, spare_the_collector
 
 app = typer.Typer(
     help="From raw price and load series to nightly forecasts that never see the future.",
@@ -311,6 +311,7 @@ def _settings(pairs: list[str] | None) -> dict[str, str]:
 
 def main() -> None:
     spare_the_collector()
+    escape_what_cannot_be_printed()
     try:
         app()
     except Exception as error:

@@ -2,9 +2,18 @@
 
 import atexit
 import gc
+import io
+import sys
 
 
 def spare_the_collector() -> None:
     """Walking the libraries' objects, as they load and again at exit, takes two seconds."""
     gc.set_threshold(*gc.get_threshold()[:2], 300)
     atexit.register(gc.freeze)
+
+
+def escape_what_cannot_be_printed() -> None:
+    """A cp1252 console or log file has no Chinese. It gets escapes, and the command goes on."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")

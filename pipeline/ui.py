@@ -38,6 +38,7 @@ def serve_both(project: Project, dagster_port: int, mlflow_port: int) -> None:
         | mlflow_store.QUIET
         | {
             "PYTHONWARNINGS": "ignore",  # their notices of deprecation are not for our users
+            "PYTHONIOENCODING": f"{sys.stdout.encoding}:backslashreplace",  # they share our console
             UI_PORT: str(mlflow_port),
             "DAGSTER_HOME": str(dagster_home(project)),
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 14 processes and 2.5 GB
