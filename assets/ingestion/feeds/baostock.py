@@ -4,7 +4,7 @@ import socket
 from contextlib import suppress
 from datetime import date
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -32,7 +32,7 @@ class BaoStock(Client):
     def __init__(self) -> None:
         super().__init__()
         self.library = import_library("baostock")
-        self.transport: Any = import_library("baostock.util.socketutil")
+        self.transport = cast(Any, import_library("baostock.util.socketutil"))
         self.connection: _Socket | None = None
         # It connects and reads within `login`, so this is the only way to give it our socket.
         self.transport.socket = SimpleNamespace(**vars(socket) | {"socket": self._new_socket})
