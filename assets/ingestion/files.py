@@ -23,6 +23,10 @@ class DataFile:
     modified: int
     table: str | None  # the side table that the settings list it under
 
+    @property
+    def is_pulled(self) -> bool:
+        return self.key.startswith(".cyclecast/feeds/")
+
 
 def is_data_file(relative: str) -> bool:
     parts = PurePosixPath(relative.lower()).parts
@@ -79,6 +83,11 @@ def _expand(project: Project, pattern: str) -> Iterator[Path]:
             ]
             paths = (Path(folder, name) for name in names if is_data_file(name))
             yield from filter(Path.is_file, paths)
+
+
+def path_of(project: Project, key: str) -> Path:
+    own = key.removeprefix(".cyclecast/")
+    return project.root / key if own == key else project.rows_home / own
 
 
 def _key(project: Project, path: Path) -> str:

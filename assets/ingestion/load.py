@@ -9,7 +9,7 @@ import pandas as pd
 
 from cyclecast.assets.ingestion import pool
 from cyclecast.assets.ingestion.feeds.pull import pull
-from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, find_files
+from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, find_files, path_of
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
 from cyclecast.assets.ingestion.reading import NotData, Reading
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
@@ -44,6 +44,8 @@ def ingest(project: Project, name: str, settings: SourceSettings, strict: bool =
     with project.database.write() as connection:
         loader = _Loader(Load(connection, name), settings, file_records(connection, name), result)
         loader.drop_unlisted(project, files)
+        if settings.query:
+            loader.load.parts = [file.key for file in files if file.is_pulled]
         loader.read(files)
         result.total_rows = count_rows(connection, name)
         if result.refused and (strict or not result.total_rows):
@@ -96,7 +98,7 @@ class _Loader:
     def drop_unlisted(self, project: Project, files: list[DataFile]) -> None:
         """A file that is still on disk but no longer among the paths takes its rows with it."""
         absent = self.known.keys() - {file.key for file in files}
-        unlisted = sorted(key for key in absent if (project.root / key).is_file())
+        unlisted = sorted(key for key in absent if path_of(project, key).is_file())
         if not unlisted:
             return
         self.load.expect(

@@ -66,6 +66,7 @@ class Load:
         self.added = self.revised = self.quarantined = 0
         self._series: set[str] = set()  # that this load has added
         self.unlisted: list[str] = []  # files whose rows pass to any file that has their keys
+        self.parts: list[str] = []  # of one query's result, among which rows move as it is split
         self._run(
             """CREATE OR REPLACE TEMP TABLE unconfirmed AS
             SELECT series_id, ts, basis FROM raw WHERE dataset = $dataset LIMIT 0"""
@@ -102,12 +103,15 @@ class Load:
         span = {"first": rows["ts"].min(), "last": rows["ts"].max()}
         differs = " OR ".join(_differs(name, name in rows) for name in [*FIGURES, "utc_offset"])
         anchored = ", ".join(f"raw.{name}, raw.{name}_scale" for name in ANCHORED)
-        if self.unlisted:
+        if self.unlisted or (self.parts and self.id > 1):
             self._run(
                 f"""UPDATE raw SET file = new.file, line = new.line FROM new WHERE {SAME_KEY}
-                AND dataset = $dataset AND raw.file IN (SELECT unnest($unlisted))""",
+                AND dataset = $dataset AND raw.file != new.file
+                AND (list_contains($unlisted, raw.file)
+                    OR list_contains($parts, raw.file) AND list_contains($parts, new.file))""",
                 new,
                 unlisted=self.unlisted,
+                parts=self.parts,
             )
         self.connection.execute(f"DELETE FROM unconfirmed raw USING new WHERE {SAME_KEY}")
         return self._run(

@@ -3,6 +3,7 @@
 import socket
 import time
 import tracemalloc
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -89,7 +90,8 @@ def test_only_the_last_ten_days_and_what_is_new_are_fetched(project, server, fet
     result = pull(project, **source(server))
     assert (result.rows_added, result.files_read, result.notes) == (8, 1, [])
     assert pd.Timestamp(pd.concat(fetched)["ts"].min()) == START + pd.Timedelta(days=89)
-    assert pull(project, **source(server)).files_read == 0
+    result = pull(project, **source(server))
+    assert result.files_read == 0 and "nothing new" in result.notes[0]
     assert_stored(project, server)
 
 
@@ -208,6 +210,7 @@ def test_rows_that_the_database_has_aged_out_stay_and_cost_nothing(
 
 @on_sqlite
 def test_another_query_takes_the_place_of_the_first(project, server):
+    project = replace(project, home=project.root / "elsewhere")
     server.add("readings", readings(0, 30, ["north", "south", "west"]))
     load(project, **source(server))
     load(
@@ -255,6 +258,45 @@ def test_types_and_both_hours_of_the_clock_change_survive(project, server, fetch
         rows[["exact", "single", "whole"]].T, [n / 8 + 0.001, n % 7 / 10, n % 5], 1e-15
     )
     assert len(fetched[-1]) == 256  # so the sums of each type agreed with the database's
+
+
+@on_postgres
+def test_setting_the_zone_afterwards_moves_every_daily_row(project, server, small_files):
+    days = pd.date_range("2021-01-01", periods=999, tz="Asia/Shanghai")
+    server.add("readings", pd.DataFrame({"day": days, "kw": walk(999)}))
+    load(project, **source(server))
+    load(project, **source(server, timezone="Asia/Shanghai"))
+    assert table(project, "clean")["ts"].tolist() == days.tz_localize(None).tolist()
+
+
+@on_sqlite
+def test_rows_that_moved_to_another_file_can_still_be_deleted(project, server, small_files):
+    for days in ((0, 40), (40, 100)):
+        server.add("readings", readings(*days))
+        load(project, **source(server))
+    server.run("DELETE FROM readings WHERE ts LIKE '2024-01-05%'")
+    assert pull(project, **source(server)).notes == []
+    assert_stored(project, server)
+
+
+@on_sqlite
+def test_a_query_may_hold_only_the_history_of_files(project, server):
+    server.add("readings", readings(0, 30))
+    save(project, "since.csv", readings(30, 60))
+    for _ in range(2):
+        assert load(project, **source(server, paths=["data"])).rows == 480
+
+
+@on_sqlite
+@pytest.mark.parametrize("time", ["ts", "unixepoch(ts)"])
+def test_a_cell_that_is_no_time_is_set_aside(project, server, time):
+    server.add("rows", readings(0, 31))
+    server.run(f"CREATE TABLE readings AS SELECT {time} AS ts, meter, kw FROM rows")
+    load(project, **source(server))
+    server.run("INSERT INTO readings VALUES ('', 'north', 1), ('n/a', 'north', 2)")
+    for _ in range(2):
+        assert load(project, **source(server)).rows == 248
+        assert len(table(project, "quarantine")) == 2
 
 
 def test_cells_of_mixed_or_foreign_types_are_kept():

@@ -63,6 +63,9 @@ class Clock:
             text = column.cast(pa.string())
             dated = pc.if_else(pc.match_substring_regex(text, f"(?s){day}"), text, None)
             column = pc.replace_substring_regex(dated, f"(?s){day}", r"\1\2\3")
+        elif pa.types.is_string(column.type):  # SQLite lets any cell hold text
+            numeric = pc.match_substring_regex(column, r"^\d+(\.\d+)?$")
+            column = pc.if_else(numeric, column, None).cast(pa.float64())
         elif self.kind == "date":
             column = column.cast(pa.timestamp("us"))
         return column.cast(pa.int64(), safe=False).fill_null(LATEST).to_numpy()

@@ -73,9 +73,12 @@ class Mirror:
         rows = pq.read_table(part.path, partitioning=None)
         return rows, ticks_of(rows, self.clock)
 
-    def replace(self, spans: list[Span], fresh: Iterable[pa.Table], clock: Clock | None) -> None:
-        """Put the fresh rows in place of those in `spans`. With another clock, all are replaced."""
-        parts, replaced = self.parts, []
+    def replace(self, spans: list[Span], fresh: Iterable[pa.Table], clock: Clock | None) -> bool:
+        """Put the fresh rows in place of those in `spans`, and say whether any file changed.
+
+        With another clock, all rows are replaced.
+        """
+        parts, replaced, changed = self.parts, [], False
         if clock is None or clock != self.clock:
             path = parts[-1].path if parts else self._new_path()
             parts, replaced = [Part(path, (EARLIEST, LATEST))], parts[:-1]
@@ -104,9 +107,10 @@ class Mirror:
                 # The latest rows keep their file, so that the loader sees their corrections as its.
                 for start in own:
                     path = part.path if start == own[-1] else self._new_path()
-                    _save([spool.get(place) for place in dealt[start]], path, clock)
+                    changed |= _save([spool.get(place) for place in dealt[start]], path, clock)
         for part in replaced:
             part.path.unlink()
+        return changed
 
     def _new_path(self) -> Path:
         taken = [int(path.name.removeprefix("part-")) for path in self.folder.glob("part-*")]
@@ -155,10 +159,11 @@ def _deal(
     return dealt
 
 
-def _save(batches: list[pa.Table], path: Path, clock: Clock | None) -> None:
+def _save(batches: list[pa.Table], path: Path, clock: Clock | None) -> bool:
     """Whole or not at all. A file whose rows are the same is left alone, and so not read again."""
     if not batches:
-        return path.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+        return True
     rows = joined(batches)
     ticks = ticks_of(rows, clock)
     # Stable, because only the query's order tells apart the two hours when clocks go back.
@@ -169,8 +174,9 @@ def _save(batches: list[pa.Table], path: Path, clock: Clock | None) -> None:
     filecmp.clear_cache()
     if path.exists() and filecmp.cmp(draft, path, shallow=False):
         draft.unlink()
-    else:
-        draft.replace(path)
+        return False
+    draft.replace(path)
+    return True
 
 
 def _label(path: Path) -> dict:

@@ -24,16 +24,16 @@ from cyclecast.assets.storage.external.session import Refused, Session, connecte
 from cyclecast.models.errors import UserError
 
 BATCH_CELLS = 300_000
+ENDING = re.compile(r";[\s;]*(--[^\n']*)?$")
 SAME_SUM = 1e-10  # of the sum of magnitudes; the order of adding moves the last digits
 
 
 def pull_query(folder: Path, root: Path, settings: SourceSettings, since: date | None) -> list[str]:
     """`since` is the first day that is fetched in any case, or None for all. Returns notes."""
     mirror, notes = Mirror(folder), []
-    text = re.sub(r";(\s|;|--[^\n']*)*$", "", str(settings.query).strip())
     with closing(Spool(folder)) as spool:
         with connected(str(settings.database), root, settings.database_timeout, False) as session:
-            query, spans = _Query(session, text, settings.timezone), None
+            query, spans = _Query(session, str(settings.query), settings.timezone), None
             if mirror.clock and since:
                 try:
                     spans = _changed(query, mirror, mirror.clock, since)
@@ -48,11 +48,16 @@ def pull_query(folder: Path, root: Path, settings: SourceSettings, since: date |
                 places.append(spool.put(rows))
                 ticks = ticks_of(rows, clock)
                 first, last = min(first, int(ticks.min())), max(last, int(ticks.max()))
-        if not places or (spans and last < spans[-1][0]):
-            lacking = f"no rows from {since} on, where it had some" if spans else "no rows"
-            raise UserError(f"It returned {lacking}.")
+        if not places and not spans:
+            raise UserError("It returned no rows.")
+        if spans and last < spans[-1][0] <= mirror.read(mirror.parts[-1])[1].max():
+            raise UserError(
+                f"It returned no rows from {since} on, where it had some. If they were deleted "
+                "on purpose, run `cyclecast add` with --reread."
+            )
         # Rows before the database's first are kept: many databases drop their oldest.
-        mirror.replace(spans or [(first, LATEST)], map(spool.get, places), clock)
+        if not mirror.replace(spans or [(first, LATEST)], map(spool.get, places), clock):
+            notes.append("The query has returned nothing new since it was last read.")
     if clock is None:
         notes.append("The query has no column of times that sort, so it is read whole each time.")
     return notes
@@ -60,10 +65,11 @@ def pull_query(folder: Path, root: Path, settings: SourceSettings, since: date |
 
 class _Query:
     def __init__(self, session: Session, text: str, timezone: str | None) -> None:
-        self.session, self.text, self.timezone = session, text, timezone
-        # Escaped, or SQLAlchemy would take the `:30` of '12 :30' for a parameter. It has a line
-        # of its own, since it may end in a comment.
-        self.source = sa.text("(\n" + text.replace(":", r"\:") + "\n) q")
+        self.session, self.timezone = session, timezone
+        text = ENDING.sub("", text.strip())
+        text = text.replace(":", r"\:")  # or SQLAlchemy would take `:name` for a parameter
+        self.whole = sa.text(text)
+        self.source = sa.text(f"(\n{text}\n) q")  # on lines of its own, as it may end in a comment
 
     def names(self) -> list[str]:
         none = sa.select(sa.text("*")).select_from(self.source).where(sa.text("1 = 0"))
@@ -94,7 +100,7 @@ class _Query:
     def fetch(self, clock: Clock | None, spans: list[Span] | None) -> Iterator[pa.Table]:
         """The rows in these spans, or with none the query just as it was written."""
         session = self.session
-        statement: sa.Executable = sa.text(self.text.replace(":", r"\:"))
+        statement: sa.Executable = self.whole
         if clock and spans:
             wanted = sa.or_(*(_between(clock, *span) for span in spans))
             statement = sa.select(sa.text("*")).select_from(self.source).where(wanted)
@@ -129,7 +135,9 @@ def _changed(query: _Query, mirror: Mirror, clock: Clock, since: date) -> list[S
         if span[0] <= span[1]:
             rows, ticks = mirror.read(part)
             figures = tally[at][1:] if at in tally else None
-            if not _agree(rows.filter(inside(ticks, [span])), figures, names, summed):
+            zone = getattr(rows[clock.column].type, "tz", None)
+            rezoned = zone and query.timezone not in (None, zone)  # which moves a daily row's date
+            if rezoned or not _agree(rows.filter(inside(ticks, [span])), figures, names, summed):
                 spans.append(span)
     return [*spans, (max(recent, first), LATEST)]
 
