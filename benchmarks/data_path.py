@@ -27,7 +27,7 @@ STOCKS_AT_ONCE = 250
 TO_FORECASTS = """
 from cyclecast.startup import spare_the_collector
 spare_the_collector()
-from cyclecast import jobs, launch
+from cyclecast.automation import jobs, launch
 from cyclecast.assets.project import Project
 assets = [asset.key for asset in (*jobs.DATA, jobs.forecasts)]
 launch.run_job(Project.at(), "market", "night", assets)

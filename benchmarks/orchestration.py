@@ -22,7 +22,7 @@ ASSETS, CHECKS, RUNS = 11, 5, 8  # of the sample's run
 FRAMEWORKS, SHOWN, WORK = "Dagster and MLflow", "Plots and previews for their pages", "The work"
 PARTS = {
     FRAMEWORKS: (
-        *("dagster", "mlflow", "cyclecast.launch", "cyclecast.jobs"),
+        *("dagster", "mlflow", "cyclecast.automation.launch", "cyclecast.automation.jobs"),
         *(f"cyclecast.assets.storage.{name}" for name in ("tracking", "registry", "mlflow_store")),
     ),
     SHOWN: ("cyclecast.assets.plots", "cyclecast.assets.orchestration"),

@@ -67,7 +67,7 @@ def run(
     name: str, *, to: str | None = None, settings: Settings = None, folder: Folder = "."
 ) -> list[str]:
     """Materialise the chain, or stop once the table `to` is written. Returns the warnings."""
-    from cyclecast import launch
+    from cyclecast.automation import launch
 
     overrides = config.as_overrides(settings)
     return launch.run_job(Project.at(folder), name, "train", launch.assets_up_to(to), overrides)
@@ -75,8 +75,8 @@ def run(
 
 def night(name: str, *, folder: Folder = ".") -> list[str]:
     """One night without the daemon: what the schedule would do, then what the sensor would."""
-    from cyclecast import launch, schedules
     from cyclecast.assets.drift.watch import open_incidents, watch
+    from cyclecast.automation import launch, schedules
 
     dataset, warnings = _open(name, folder), []
     try:
@@ -266,7 +266,7 @@ def replay(
     folder: Folder = ".",
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """The nightly loop over past dates, in a scratch store. Returns its events and its scores."""
-    from cyclecast.replay import run_replay
+    from cyclecast.automation.replay import run_replay
 
     with _refreshed(name, settings, folder) as dataset:
         return run_replay(dataset, pd.Timestamp(start), pd.Timestamp(end), retrain_every)

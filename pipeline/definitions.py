@@ -3,9 +3,9 @@
 import dagster as dg
 
 from cyclecast.assets.project import Project
-from cyclecast.jobs import pipeline_definitions
-from cyclecast.schedules import nightly_schedules
-from cyclecast.sensors import drift_sensor, failure_sensor
+from cyclecast.automation.jobs import pipeline_definitions
+from cyclecast.automation.schedules import nightly_schedules
+from cyclecast.automation.sensors import drift_sensor, failure_sensor
 from cyclecast.startup import spare_the_collector
 
 

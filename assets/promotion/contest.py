@@ -8,10 +8,10 @@ from cyclecast.assets.promotion import evidence
 from cyclecast.assets.promotion.succession import (
     PINNED,
     PREVIOUS,
-    crown,
     current_champion,
     is_pinned,
     load_succession,
+    make_champion,
     previous_champion,
     shadows,
 )
@@ -37,7 +37,7 @@ def judge_shadows(dataset: Dataset) -> None:
         if role == PREVIOUS:
             gains = _gains(dataset, PREVIOUS, state.probation_since)
             if worse := evidence.has_regressed(gains, overlap):
-                crown(
+                make_champion(
                     dataset, version, "rolled_back", f"its successor did worse live. {worse.reason}"
                 )
                 return
@@ -50,13 +50,15 @@ def judge_shadows(dataset: Dataset) -> None:
             proven.append((gains.mean(), version, verdict))
     if proven:
         _, version, verdict = max(proven, key=lambda each: each[0])
-        crown(dataset, version, "promoted", f"an improvement shown in the shadow. {verdict.reason}")
+        make_champion(
+            dataset, version, "promoted", f"an improvement shown in the shadow. {verdict.reason}"
+        )
 
 
 def promote(dataset: Dataset, number: int) -> Version:
     version = dataset.registry.version(number)
     if current_champion(dataset).number != number:
-        crown(dataset, version, "promoted", "promoted by hand")
+        make_champion(dataset, version, "promoted", "promoted by hand")
     return version
 
 
@@ -67,7 +69,7 @@ def roll_back(dataset: Dataset) -> Version:
     previous = previous_champion(dataset, [*earlier, on_watch] if on_watch else earlier)
     if previous is None:
         raise UserError(f"There was no champion before {champion}, so there is no way back.")
-    crown(dataset, previous, "rolled_back", f"rolled back by hand from {champion}")
+    make_champion(dataset, previous, "rolled_back", f"rolled back by hand from {champion}")
     return previous
 
 

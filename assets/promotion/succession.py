@@ -37,13 +37,15 @@ def find_champion(dataset: Dataset) -> Version | None:
         try:
             begun = dataset.state("crowning") or [None]
             by_hand = ["promoted", "the champion alias was moved in MLflow"]
-            crown(dataset, moved, *(begun[1:] if begun[0] == number else by_hand))
+            make_champion(dataset, moved, *(begun[1:] if begun[0] == number else by_hand))
             return moved
         except UserError as error:
             dataset.record("failed", f"The champion alias was moved in MLflow, but {error}")
     fallback = previous_champion(dataset, known)
     if fallback:
-        crown(dataset, fallback, "rolled_back", "the champion alias pointed at nothing usable")
+        make_champion(
+            dataset, fallback, "rolled_back", "the champion alias pointed at nothing usable"
+        )
     elif known:  # the registered model was deleted, and its numbers will start again
         dataset.set_state("succession", None)
     return fallback
@@ -85,7 +87,7 @@ def is_pinned(dataset: Dataset) -> bool:
     return PINNED in dataset.registry.aliases()
 
 
-def crown(
+def make_champion(
     dataset: Dataset, version: Version, kind: str, reason: str, probation: bool = True
 ) -> None:
     """Make `version` the champion. `kind` is "promoted", "refreshed" or "rolled_back".

@@ -50,7 +50,7 @@ def _put_forward(
     elif unfit or not champion:
         dataset.set_state("monitor", None)  # what was normal for the old task says little now
         reason = f"best of {trained} candidates on validation{unfit and ', and '}{unfit}"
-        succession.crown(dataset, version, "promoted", reason, probation=False)
+        succession.make_champion(dataset, version, "promoted", reason, probation=False)
     elif version.model == champion.model:
         refresh(dataset, update, champion)
     else:

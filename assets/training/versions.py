@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 from cyclecast.assets.dataset import Dataset, digest, progress_bar
 from cyclecast.assets.forecasts.calibration import latest_calibration
-from cyclecast.assets.promotion.succession import crown, current_champion, is_pinned, turn_down
+from cyclecast.assets.promotion.succession import (
+    current_champion,
+    is_pinned,
+    make_champion,
+    turn_down,
+)
 from cyclecast.assets.storage import journal, results
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.candidates import run_params
@@ -98,7 +103,9 @@ def refresh(dataset: Dataset, update: Update, champion: Version, after_break: bo
     if new > old:
         turn_down(dataset, update.version, figures)
         return False
-    crown(dataset, update.version, "refreshed", f"a refresh, with {figures}", probation=after_break)
+    make_champion(
+        dataset, update.version, "refreshed", f"a refresh, with {figures}", probation=after_break
+    )
     return True
 
 

@@ -8,7 +8,7 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
 from cyclecast.assets.promotion.succession import current_champion
 from cyclecast.assets.storage import cleaned, journal, ledger, results, tables
-from cyclecast.terminal import RANKING, SCORES
+from cyclecast.report.labels import RANKING, SCORES
 
 ROUTINE = ["retrained", "refreshed", "rejected"]
 LIVE_ORIGINS = 250

@@ -10,7 +10,7 @@ from panels import as_rows, load_panel
 
 from cyclecast import api
 from cyclecast.assets.storage.mlflow_store import embedded_uri
-from cyclecast.launch import dagster_home
+from cyclecast.automation.launch import dagster_home
 from cyclecast.models.errors import UserError
 
 LOAD_WITHOUT_CYCLECAST = """

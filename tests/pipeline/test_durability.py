@@ -26,7 +26,7 @@ def start(desk, command):
     """In a process that has done its imports, so that a kill lands in the work itself."""
     context = multiprocessing.get_context("forkserver")
     heavy = [
-        "cyclecast.launch",
+        "cyclecast.automation.launch",
         "cyclecast.assets.training.night",
         "mlflow.pyfunc",
         "statsmodels.tsa.stattools",

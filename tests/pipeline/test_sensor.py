@@ -7,7 +7,7 @@ import pytest
 from markets import KNOWN, MARKET, Desk, command
 from servers import free_port
 
-from cyclecast import jobs, launch, sensors
+from cyclecast.automation import jobs, launch, sensors
 from cyclecast.definitions import build_definitions
 from cyclecast.models.simulate import Break
 

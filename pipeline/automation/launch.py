@@ -7,9 +7,9 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock
 
-from cyclecast import jobs
 from cyclecast.assets.config import load_settings
 from cyclecast.assets.project import Project
+from cyclecast.automation import jobs
 from cyclecast.models.errors import UserError
 
 # The tables that are written by an asset of another name.

@@ -12,32 +12,12 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.latest import stale_series
 from cyclecast.assets.project import Project
 from cyclecast.models.errors import UserError
+from cyclecast.report.labels import RANKING, SCORES
 
 if TYPE_CHECKING:
     from cyclecast.assets.cleaning.profile import Profile
 
 MOST_SERIES = 24
-SCORES = {
-    "mse": ("MSE", "{:.4g}"),
-    "mae": ("MAE", "{:.4g}"),
-    "mse_scaled": ("scaled MSE", "{:.4f}"),
-    "mase": ("MASE", "{:.3f}"),
-    "peak_error": ("peak error", "{:.4g}"),
-    "skill": ("skill", "{:+z.2%}"),
-    "direction_accuracy": ("direction", "{:.1%}"),
-    "direction_base_rate": ("base rate", "{:.1%}"),
-    "coverage_90": ("in 90%", "{:.1%}"),
-    "seconds": ("fit s", "{:.1f}"),
-}
-RANKING = {
-    "ic": ("IC", "{:.3f}"),
-    "rank_ic": ("RankIC", "{:.3f}"),
-    "tradable_rank_ic": ("tradable", "{:.3f}"),
-    "tradable_rank_icir": ("its IR", "{:.2f}"),
-    "quantile_spread": ("spread", "{:+.2%}"),
-    "turnover": ("turnover", "{:.1%}"),
-    "excess_return": ("excess a year", "{:+.1%}"),
-}
 
 
 def say(text: str, style: str | None = None) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import dagster as dg
 from filelock import Timeout
 
-from cyclecast import jobs
 from cyclecast.assets.config import dataset_names
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.orchestration import PARTITION_TAG
 from cyclecast.assets.project import Project
-from cyclecast.launch import failure_message
+from cyclecast.automation import jobs
+from cyclecast.automation.launch import failure_message
 from cyclecast.models.errors import UserError
 
 INCIDENT_TAG = "cyclecast/incident"

@@ -1,14 +1,11 @@
-"""The command line. Commands import their work when they run, so that `--help` is quick."""
+"""The commands. They import their work when they run, so that `--help` is quick."""
 
 import json
-import sys
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-
-from cyclecast.startup import escape_what_cannot_be_printed, spare_the_collector
 
 app = typer.Typer(
     help="From raw price and load series to nightly forecasts that never see the future.",
@@ -31,7 +28,8 @@ def add(
     reread: Annotated[bool, typer.Option("--reread", help="Pull all rows again.")] = False,
 ) -> None:
     """Register files as a dataset, load them, and print what was understood."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     profile = api.add(name, *(paths or []), settings=_settings(set_), reread=reread)
     terminal.show_profile(name, profile)
@@ -46,7 +44,8 @@ def run(
     set_: Set = None,
 ) -> None:
     """Materialise the chain, from the files to a champion and its forecast."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     for each in _names(name):
         terminal.show_warnings(api.run(each, to=to, settings=_settings(set_)))
@@ -61,7 +60,8 @@ def run(
 @app.command()
 def night(name: AnyName = None) -> None:
     """Do one night's work now, for cron or a task scheduler instead of the Dagster daemon."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
     from cyclecast.models.errors import UserError
 
     failures = []
@@ -83,7 +83,8 @@ def export(
     database: Annotated[str | None, typer.Option(help="Without a URL, the dataset's.")] = None,
 ) -> None:
     """Write one table of a dataset to a file or a database."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     rows = api.export(name, table, out, to_table=to_table, database=database)
     terminal.say(f"Wrote {rows:,} rows to {out or to_table}")
@@ -95,7 +96,8 @@ def forecast(
     series: Annotated[str | None, typer.Option(help="Show every step of this one.")] = None,
 ) -> None:
     """Print the champion's dated forecast past the last row."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     terminal.show_forecast(name, api.forecast(name), series)
 
@@ -103,7 +105,8 @@ def forecast(
 @app.command()
 def models(name: AnyName = None) -> None:
     """List the registered versions, and what was decided of each."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     for each in _names(name):
         terminal.show_table(api.models(each), f"Versions of {each}")
@@ -148,7 +151,8 @@ def replay(
     set_: Set = None,
 ) -> None:
     """Run the nightly loop over past dates, from models that saw only earlier rows."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     events, scores = api.replay(
         name, start, end, retrain_every=retrain_every, settings=_settings(set_)
@@ -159,7 +163,8 @@ def replay(
 @app.command()
 def audit(name: Name = "sample", set_: Set = None) -> None:
     """Check that nothing sees the future, with this dataset's rows and settings."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
     from cyclecast.models.errors import UserError
 
     findings = api.audit(name, settings=_settings(set_))
@@ -188,8 +193,8 @@ def bench(
     set_: Set = None,
 ) -> None:
     """Score one model by the published long-horizon protocol, and log it to MLflow."""
-    from cyclecast import terminal
     from cyclecast.bench import run_bench
+    from cyclecast.cli import terminal
 
     settings = {"horizon": horizon} | ({} if lookback is None else {"lookback": lookback})
     result = run_bench(file, model, settings | _settings(set_), split, preset, part)
@@ -206,7 +211,8 @@ def tune(
     set_: Set = None,
 ) -> None:
     """Search a model's settings on validation, and log each trial to MLflow."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     table = api.tune(
         name, model, trials=trials, seconds=seconds, write=write, settings=_settings(set_)
@@ -221,7 +227,8 @@ def report(
     series: Annotated[list[str] | None, typer.Option(help="Plot this one too.")] = None,
 ) -> None:
     """Write the morning's page: one HTML file that needs nothing else."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     terminal.say(f"Wrote {api.report(name, out, series=series or ())}")
 
@@ -242,7 +249,8 @@ def explain(
     out: Annotated[Path | None, typer.Option(help="A folder. Without one, explain-NAME.")] = None,
 ) -> None:
     """Show what a network read and did: a page, and its tables and pictures as files."""
-    from cyclecast import api, terminal
+    from cyclecast import api
+    from cyclecast.cli import terminal
 
     explained = api.explain(
         name,
@@ -281,7 +289,7 @@ def ui(
 ) -> None:
     """Start Dagster, with its schedules and sensors, and MLflow, on loopback. Ctrl-C stops both."""
     from cyclecast.assets.project import Project
-    from cyclecast.ui import serve_both
+    from cyclecast.cli.ui import serve_both
 
     serve_both(Project.at(), port, mlflow_port)
 
@@ -307,17 +315,3 @@ def _settings(pairs: list[str] | None) -> dict[str, str]:
         if "=" not in pair:
             raise typer.BadParameter(f"{pair!r} is not KEY=VALUE.", param_hint="--set")
     return dict(pair.split("=", 1) for pair in pairs or [])
-
-
-def main() -> None:
-    spare_the_collector()
-    escape_what_cannot_be_printed()
-    try:
-        app()
-    except Exception as error:
-        from cyclecast.models.errors import TrainingError, UserError
-
-        if not isinstance(error, UserError | TrainingError | OSError):
-            raise
-        typer.secho(f"Error: {error}", err=True, fg="red")
-        sys.exit(1)

@@ -5,7 +5,6 @@ import re
 import dagster as dg
 import tzlocal
 
-from cyclecast import jobs
 from cyclecast.assets.config import NIGHTLY, dataset_names, load_settings
 from cyclecast.assets.dataset import Dataset, digest
 from cyclecast.assets.forecasts.delivery import undelivered
@@ -13,6 +12,7 @@ from cyclecast.assets.orchestration import PARTITION_TAG
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import cleaned
 from cyclecast.assets.training.outdated import needs_full_run
+from cyclecast.automation import jobs
 from cyclecast.models.errors import UserError
 
 UNFINISHED = [dg.DagsterRunStatus[status] for status in ("QUEUED", "STARTING", "STARTED")]

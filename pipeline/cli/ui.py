@@ -14,7 +14,7 @@ from cyclecast.assets.config import dataset_names, load_settings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import mlflow_store
 from cyclecast.assets.storage.tracking import UI_PORT, external_uri
-from cyclecast.launch import dagster_home
+from cyclecast.automation.launch import dagster_home
 from cyclecast.models.errors import UserError
 
 LOOPBACK = "127.0.0.1"

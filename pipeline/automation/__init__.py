@@ -1,0 +1,1 @@
+"""What runs the assets: jobs, schedules and sensors, and the same without the daemon."""
