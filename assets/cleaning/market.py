@@ -1,4 +1,4 @@
-"""Cleans a dataset of prices, a group of stocks at a time, and says what it found."""
+"""Cleans a dataset of prices, a group of stocks at a time."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,196 +6,175 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.adjust import SOURCES
-from cyclecast.assets.cleaning.grid import finish, on_grid, summarise
-from cyclecast.assets.cleaning.jumps import find_jumps
-from cyclecast.assets.cleaning.prices import (
-    ADJUSTED,
-    UNADJUSTED,
-    UNKNOWN,
-    Context,
-    clean_stocks,
-)
+from cyclecast.assets.cleaning import evidence, strays
+from cyclecast.assets.cleaning.bars import Bars
+from cyclecast.assets.cleaning.evidence import Tally
+from cyclecast.assets.cleaning.findings import Findings, Hole, Rename
+from cyclecast.assets.cleaning.grid import finish, on_grid
+from cyclecast.assets.cleaning.jumps import RECENT_ROWS, find_jumps
+from cyclecast.assets.cleaning.prices import Context, clean_stocks
 from cyclecast.assets.cleaning.profile import Profile
-from cyclecast.assets.cleaning.timing import infer_timing
-from cyclecast.assets.ingestion.codes import COIN
+from cyclecast.assets.cleaning.sessions import CROWD, disjointed_among, holes_among
+from cyclecast.assets.cleaning.sources import SOURCES
+from cyclecast.assets.cleaning.summary import adjustment_labels, described, status_of
+from cyclecast.assets.cleaning.timing import Timing, infer_timing
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.overlap import one_ahead
-from cyclecast.assets.storage.cleaning import Cleaning
-from cyclecast.models.data.calendars import exchange
-from cyclecast.models.data.timeline import DAY, Timeline
+from cyclecast.assets.storage.market import MarketCleaning
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
 
 AS_READ = ["open", "high", "low", "volume", "amount", "limit_up", "limit_down"]
-DELISTED_AFTER = 60 * DAY  # without a row, not even one that says "suspended"
-STRAY_GAP = 14 * DAY  # longer than any holiday
-CROWD = 3  # this many stocks are not all suspended at once
-COINS = "coin"
-ADJUSTMENTS = {name: f"forward, from {source}" for name, source in SOURCES.items()} | {
-    ADJUSTED: "already adjusted, left alone",
-    UNADJUSTED: "NOT adjusted: raw prices with nothing to adjust them by",
-    UNKNOWN: "unknown: the prices are used as they are",
-    COINS: "none needed",
-}
+FEWEST_ROWS = 200_000  # that are worth adding to. Fewer are cleaned again in a second
+TAIL = RECENT_ROWS + 2  # clean rows of each stock, which is as far as any rule looks back
+MOVES = {"stock": "int32", "position": "int32", "returns": "float64", "ts": "M8[us]"}
 
 
-def clean_market(store: Cleaning, settings: SourceSettings) -> Profile:
+def clean_market(store: MarketCleaning, settings: SourceSettings, findings: Findings) -> Profile:
+    """`findings` are those of the last cleaning. If they hold no longer, it takes another pass."""
     if settings.targets or settings.past_covariates or settings.known_covariates:
         raise UserError(
             "targets and covariates apply to regular series. Drop them, or set kind=series."
         )
-    _set_aside_stray_dates(store)
-    names = store.series["series_id"].tolist()
     times = store.distinct_times(store.series.index.tolist())
-    timing = infer_timing(times, "prices", names, settings)
-    seen = timing.place(times["ts"], times["utc_offset"]).dropna()
-    context = context_of(store, settings, timing.timeline, seen)
-    summaries, moves, unstepped = [], [], 0
-    groups = (on_grid(rows, timing, store) for rows in store.groups(prices=True))
-    for stocks in one_ahead(partial(clean_stocks, context=context), groups):
-        write_rows(store, stocks.rows)
-        store.write("suspensions", stocks.suspensions)
-        store.write("disagreements", stocks.disagreements)
-        store.set_aside(stocks.set_aside)
-        summaries.append(summarise(stocks.rows).assign(adjustment=stocks.adjustment))
-        narrow = {"stock": "int32", "position": "int32"}
-        moves.append(stocks.rows[["ts", "returns", *narrow]].astype(narrow))
-        unstepped += int(stocks.unstepped.sum())
+    odd_dates = odd_dates_of(store.edge_counts(times, 3 * strays.EDGE))
+    if len(odd_dates):
+        store.leave_out(odd_dates.index)
+        times = store.distinct_times(store.series.index.tolist())
+    timing = infer_timing(times, "prices", store.series["series_id"].tolist(), settings)
+    placed = timing.place(times["ts"], times["utc_offset"])
+    seen = placed.dropna()
+    grid = timing.timeline.grid(seen.min(), seen.max())
+    # Without an exchange's calendar, a day on which nothing traded may be a holiday.
+    certain = timing.timeline.calendar and len(store.series) < CROWD
+    known = {
+        "renames": [Rename(**pair) for pair in store.renames()],
+        "first": times["ts"].min(),
+        "vacant": [] if certain else grid[~grid.isin(seen)].tolist(),
+    }
+    findings = findings.model_copy(update=known)
+    present = times["series"].groupby(placed).sum()
+    while True:
+        context = context_of(store, settings, timing.timeline, findings, seen.min(), seen.max())
+        tally = Tally(len(store.series))
+        groups = _groups(store, None if (placed == times["ts"]).all() else timing)
+        series, moves, gaps, rises = _clean_groups(store, groups, context, tally)
+        findings = in_the_light_of(findings, tally, gaps, rises, present)
+        if findings == context.findings:
+            break
+        store.empty()
+    if (forced := settings.adjust_from) and len(series) and f"rows by {forced}" not in tally.own:
+        raise UserError(f"adjust_from={forced}, but the data lacks {SOURCES[forced]}.")
 
-    series = pd.concat(summaries)
-    series["adjustment"] = adjustments(series, store.series["series_id"], settings)
+    store.set_aside_dates(odd_dates)
+    since = series.pop("since")
+    series["adjustment"] = adjustment_labels(series, store.series["series_id"], tally, context)
     series["status"] = status_of(series, store.series["last_ts"][series.index])
-    facts = {"unstepped": unstepped, "mixed_bases": int((store.series["bases"] > 1).sum())}
-    profile = finish(store, series, "prices", timing, timing_warnings=timing.warnings, **facts)
-    store.write("jumps", jumps_of(pd.concat(moves, ignore_index=True), names))
-    return described(store, profile, context)
+    facts = {"timing_warnings": timing.warnings, "mixed_bases": (store.series["bases"] > 1).sum()}
+    profile = finish(store, series, "prices", timing, **facts)
+    store.write("jumps", jumps_of(moves, store.series["series_id"].tolist()))
+    store.save_findings(findings.model_dump_json(), tally.totals())
+    if can_grow(profile, settings):
+        profile.side_tables = store.side_tables_until(pd.Timestamp(profile.last))
+        store.keep_tails(since)
+    return described(store, profile, context, tally)
 
 
-def write_rows(store: Cleaning, rows: pd.DataFrame) -> None:
-    columns = rows[["stock", "ts", "factor", *AS_READ]]
-    store.write("observations", columns.assign(raw_value=rows["value"]))
+def can_grow(profile: Profile, settings: SourceSettings) -> bool:
+    """Whether new days may be added to its clean tables."""
+    daily = profile.timeline.step == pd.Timedelta(days=1)
+    large = profile.kind == "prices" and profile.rows >= FEWEST_ROWS
+    return large and daily and not settings.end and not profile.mixed_bases
 
 
-def described(store: Cleaning, profile: Profile, context: Context) -> Profile:
-    """The profile, with the counts and warnings that the clean tables now give."""
-    series = store.stored("series")
-    counts = series["adjustment"].value_counts()
-    profile.adjustment = "; ".join(
-        ADJUSTMENTS[str(name)] + f" ({count:,} series)" * (len(counts) > 1)
-        for name, count in counts.items()
-    )
-    profile.suspensions = store.count("suspensions")
-    profile.delisted = int((series["status"] == "delisted").sum())
-    profile.side_tables = store.side_tables_until(pd.Timestamp(profile.last))
-    profile.warnings = [
-        *profile.timing_warnings,
-        *_adjustment_warnings(series, profile.unstepped),
-        *_fault_warnings(store.stored("disagreements"), store.stored("jumps")),
-        *_coverage_warnings(store, context, profile),
-    ]
-    return profile
-
-
-def _set_aside_stray_dates(store: Cleaning) -> None:
-    """A mistyped date must not become the latest day, from which every forecast is made."""
-    last = store.last_times(10)
-    gaps = last["ts"].diff().shift(-1)  # after each time
-    most_later = last["series"][::-1].cummax()[::-1].shift(-1)
-    stray = (gaps > max(STRAY_GAP, 3 * gaps.median())) & (5 * most_later <= last["series"])
-    if stray.any():
-        store.set_aside_after(last["ts"][stray].iloc[0], "dated long after all the other stocks")
+def odd_dates_of(counts: pd.Series) -> pd.Series:
+    """The reason for each date at either end that is set aside."""
+    stray = strays.stray_dates(counts)
+    return pd.concat([stray, strays.incomplete_dates(counts.drop(stray.index))])
 
 
 def context_of(
-    store: Cleaning, settings: SourceSettings, timeline: Timeline, seen: pd.DatetimeIndex
+    store: MarketCleaning,
+    settings: SourceSettings,
+    timeline: Timeline,
+    findings: Findings,
+    first: pd.Timestamp,
+    last: pd.Timestamp,
 ) -> Context:
-    grid = timeline.grid(seen.min(), seen.max()).as_unit("us")
-    # Without an exchange's calendar, a day on which nothing traded may be a holiday.
-    certain = timeline.calendar and len(store.series) < CROWD
-    vacant = np.zeros(len(grid), bool) if certain else ~grid.isin(seen)
-    return Context(settings, grid, vacant, store.factors(), store.actions(), store.unread())
+    grid = timeline.grid(first, last).as_unit("us")
+    since = pd.Series({each.old: each.since for each in findings.renames}, dtype="M8[us]")
+    renamed_from = since.reindex(store.series["series_id"]).to_numpy()
+    tables = store.factors(), store.actions(), store.unread()
+    return Context(settings, findings, grid, grid.isin(findings.vacant), renamed_from, *tables)
 
 
-def adjustments(series: pd.DataFrame, names: pd.Series, settings: SourceSettings) -> pd.Series:
-    labels = series["adjustment"].mask(names[series.index].str.fullmatch(COIN.pattern), COINS)
-    if settings.adjusted is False:
-        labels = labels.replace(UNKNOWN, UNADJUSTED)
-    listed_today = series["row_count"] == 1  # with no step yet, it shows no source
-    return (
-        labels if listed_today.all() else labels.mask(listed_today, labels[~listed_today].mode()[0])
-    )
+def in_the_light_of(
+    findings: Findings,
+    tally: Tally,
+    gaps: pd.DataFrame,
+    rises: pd.DataFrame,
+    present: pd.Series,
+    last: pd.Timestamp = pd.Timestamp.min,
+) -> Findings:
+    """`present` has how many stocks have a row at each time. What is found up to `last` stays."""
+    market = tally.of_market()
+    holes = [Hole(**h) for h in holes_among(gaps[gaps["ts"] > last], present).to_dict("records")]
+    disjointed = disjointed_among(rises[rises["ts"] > last], present)
+    found = {
+        "no_factor": bool(evidence.is_no_factor(market)[0]),
+        "applied": bool(evidence.raw_odds(market)[0] < -evidence.CLEAR),
+        "holes": [hole for hole in findings.holes if hole.ts <= last] + holes,
+        "disjointed": [ts for ts in findings.disjointed if ts <= last] + disjointed,
+    }
+    return findings.model_copy(update=found)
 
 
-def status_of(series: pd.DataFrame, last_row: pd.Series) -> np.ndarray:
-    end = series["last_ts"].max()
-    return np.select(
-        [series["last_ts"] == end, end - last_row < DELISTED_AFTER],
-        ["trading", "suspended"],
-        "delisted",
-    )
+def write_rows(store: MarketCleaning, bars: Bars, factor: np.ndarray) -> None:
+    columns = {name: bars[name] for name in ("stock", "ts", *AS_READ) if name in bars}
+    store.write_columns("observations", columns | {"raw_value": bars["value"], "factor": factor})
 
 
-def jumps_of(moves: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    returns, stock, position = (moves[name].to_numpy() for name in ("returns", "stock", "position"))
-    jumps = find_jumps(returns, stock, position, names)
-    at = jumps.pop("at").to_numpy()
-    return jumps.assign(stock=stock[at], ts=moves["ts"].to_numpy()[at])
+def summarise(bars: Bars) -> pd.DataFrame:
+    """By `stock`. `since` is the time of the first row of its tail."""
+    starts = bars.starts
+    ends = np.append(starts[1:], len(bars))[: len(starts)]
+    columns = {
+        "first_ts": bars["ts"][starts],
+        "last_ts": bars["ts"][ends - 1],
+        "row_count": ends - starts,
+        "last_factor": bars["growth"][ends - 1],
+        "since": bars["ts"][np.maximum(ends - TAIL, starts)],
+    }
+    return pd.DataFrame(columns, pd.Index(bars.stock[starts], name="stock"))
 
 
-def _adjustment_warnings(series: pd.DataFrame, unstepped: int) -> Iterator[str]:
-    cure = "Add the previous close, an adjusted close, or a file under factors or actions"
-    sources, span = set(series["adjustment"]), series["last_ts"].max() - series["first_ts"].min()
-    if UNADJUSTED in sources:
-        yield f"Dividends and splits will look like losses in unadjusted prices. {cure}."
-    if UNKNOWN in sources:
-        yield (
-            "Nothing says whether these prices are adjusted. If they are not, dividends and "
-            f"splits will look like losses. {cure}, or set adjusted=true."
-        )
-    if sources == {"prev_close"} and (series["last_factor"] == 1).all() and span > 400 * DAY:
-        yield (
-            "The previous close shows no action at all, so no price was changed. Either they are "
-            "adjusted already, or the column only repeats the last close and adjusts nothing."
-        )
-    if unlisted := ((series["adjustment"] == "actions") & (series["last_factor"] == 1)).sum():
-        yield f"The table of corporate actions has none for {unlisted:,} series. Is it complete?"
-    if unstepped:
-        yield f"For {unstepped:,} row(s), no source says whether an action took effect."
+def jumps_of(moves: Bars, names: list[str]) -> pd.DataFrame:
+    jumps = find_jumps(moves["returns"], moves.stock, moves["position"], names)
+    return moves.keys(jumps.pop("at").to_numpy(), **jumps)
 
 
-def _fault_warnings(disputes: pd.DataFrame, jumps: pd.DataFrame) -> Iterator[str]:
-    if len(disputes):
-        last = disputes.sort_values(["ts", "series_id"]).iloc[-1]
-        yield (
-            f"Sources of adjustment disagree on {len(disputes):,} day(s). For "
-            f"{last['series_id']} on {last['ts']:%Y-%m-%d}, the step is {last['used_step']:.4f} "
-            f"by {SOURCES[last['used']]}, which is used, and {last['other_step']:.4f} by "
-            f"{SOURCES[last['other']]}. See the `disagreements` table."
-        )
-    if len(jumps):
-        last = jumps.sort_values(["ts", "series_id"]).iloc[-1]
-        yield (
-            f"{len(jumps):,} jump(s) have no known action. The latest is {last['change']:+.0%} in "
-            f"{last['series_id']} on {last['ts']:%Y-%m-%d}. See the `jumps` table."
-        )
+def _groups(store: MarketCleaning, timing: Timing | None) -> Iterator[Bars]:
+    """Without a `timing`, the rows are on their grid times already."""
+    for columns in store.bars():
+        if timing:
+            rows = on_grid(pd.DataFrame({"utc_offset": np.nan} | columns), timing, store)
+            columns = {name: rows[name].to_numpy() for name in columns}
+        yield Bars(columns)
 
 
-def _coverage_warnings(store: Cleaning, context: Context, profile: Profile) -> Iterator[str]:
-    calendar = profile.timeline.calendar
-    if mixed := profile.mixed_bases:
-        yield (
-            f"{mixed:,} series come on several bases (raw, qfq, hfq). Each is taken from one: the "
-            "longest that is adjusted or can be, and among equals the raw prices."
-        )
-    if calendar and context.vacant.any():
-        yield (
-            f"No series has a row on {context.vacant.sum():,} session(s), the latest being "
-            f"{context.grid[context.vacant][-1]:%Y-%m-%d}. Is a file missing?"
-        )
-    if calendar and exchange(calendar).last - profile.last < 60 * DAY:
-        yield str(exchange(calendar).ran_out())
-    begins, members = store.membership_span()
-    if begins and not members:
-        raise UserError("None of the index's members is among the prices. Check the codes in both.")
-    if begins and begins > profile.first:
-        yield f"Index membership begins on {begins:%Y-%m-%d}. Earlier rows serve only as history."
+def _clean_groups(
+    store: MarketCleaning, groups: Iterator[Bars], context: Context, tally: Tally
+) -> tuple[pd.DataFrame, Bars, pd.DataFrame, pd.DataFrame]:
+    """Write each group's rows. Returns the summary of each stock, all returns, gaps and rises."""
+    summaries, moves, gaps, rises = [], [], [], []
+    for stocks in one_ahead(partial(clean_stocks, context=context, tally=tally), groups):
+        write_rows(store, stocks.bars, stocks.bars["growth"])
+        for table, rows in stocks.tables.items():
+            store.write(table, rows)
+        store.set_aside(stocks.set_aside)
+        summaries.append(summarise(stocks.bars))
+        moves.append({name: stocks.bars[name].astype(kind) for name, kind in MOVES.items()})
+        gaps.append(stocks.gaps)
+        rises.append(stocks.rises)
+    joined = {name: np.concatenate([part.pop(name) for part in moves]) for name in MOVES}
+    return pd.concat(summaries), Bars(joined), pd.concat(gaps), pd.concat(rises)

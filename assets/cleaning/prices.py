@@ -5,13 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning import adjust
-from cyclecast.assets.cleaning.adjust import SOURCES, previous
+from cyclecast.assets.cleaning import evidence, sessions, sources
+from cyclecast.assets.cleaning.bars import TICK, Bars
+from cyclecast.assets.cleaning.evidence import Tally
+from cyclecast.assets.cleaning.findings import Findings
 from cyclecast.assets.cleaning.jumps import FLOOR
+from cyclecast.assets.cleaning.repairs import Repairs
+from cyclecast.assets.cleaning.sources import DECLARED, LEVELS, SOURCES, Steps
+from cyclecast.assets.cleaning.weighing import weigh
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.models.errors import UserError
+from cyclecast.assets.storage.market import BASES
 
-ADJUSTED, UNADJUSTED, UNKNOWN = "already adjusted", "unadjusted", "unknown"
+RENAMED = "the same bar is there under the stock's new code"
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,10 @@ class Context:
     """What stocks share. Its tables name a stock by `stock`, its place among the sorted codes."""
 
     settings: SourceSettings
+    findings: Findings
     grid: pd.DatetimeIndex
     vacant: np.ndarray  # [grid] bool: no stock has a row, so the data is missing, not suspended
+    renamed_from: np.ndarray  # [stocks] the time from which its rows repeat another code's, or NaT
     factors: pd.DataFrame
     actions: pd.DataFrame
     unread: pd.DataFrame  # `stock` and `ts` of the rows that were quarantined when read
@@ -28,191 +35,167 @@ class Context:
 
 @dataclass(frozen=True)
 class Stocks:
-    rows: pd.DataFrame  # the traded rows, with `factor`, `position` and `returns`
-    suspensions: pd.DataFrame
+    bars: Bars  # the traded rows, with `growth` of the factor since the first, and `returns`
+    tables: dict[str, pd.DataFrame]  # each with `stock` and `ts`
     set_aside: pd.DataFrame
-    disagreements: pd.DataFrame
-    adjustment: pd.Series  # by stock: a key of SOURCES, or why there is none
-    unstepped: np.ndarray  # [rows] bool: it follows a gap in its stock's sources
+    gaps: pd.DataFrame
+    rises: pd.DataFrame
 
 
-def clean_stocks(rows: pd.DataFrame, context: Context) -> Stocks:
-    """`rows` holds whole stocks, sorted by `stock` and `ts`."""
-    settings = context.settings
-    halted = _suspension_reasons(rows)
-    off_grid = ~rows["ts"].isin(context.grid).to_numpy()
-    copied = rows["value"].to_numpy() == previous(rows["value"].to_numpy(), _firsts(rows))
-    filler = off_grid & ((halted != "") | copied)
-    flagged = rows.loc[(halted != "") & ~filler, ["stock", "ts"]].assign(
-        reason=halted[(halted != "") & ~filler]
+def clean_stocks(listed: Bars, context: Context, tally: Tally) -> Stocks:
+    """`listed` holds every row of its stocks, or their last ones. The evidence goes to `tally`."""
+    repairs, aside = Repairs(), []
+
+    def without(bars: Bars, bad: np.ndarray, reason: str) -> Bars:
+        aside.append(bars.keys(bad, row=bars["row"][bad], reason=reason))
+        return bars.where(~bad)
+
+    listed = _placed(listed, context)
+    listed = without(listed, listed["ts"] >= context.renamed_from[listed.stock], RENAMED)
+    signs = sessions.suspension_signs(listed)
+    filler = ~listed["on_grid"] & (
+        (signs > 0) | (listed["value"] == listed.previous(listed["value"]))
     )
-    aside = [rows[filler].assign(reason="the exchange was closed")]
-    listed, rows = rows, rows[(halted == "") & ~filler]
+    aside.append(listed.keys(filler, row=listed["row"][filler], reason="the exchange was closed"))
+    halted = (signs > 0) & ~filler
+    flagged = listed.keys(halted, reason=sessions.SUSPENSIONS[signs[halted]])
 
-    stated = rows["basis"].isin(["forward", "backward"])
-    rows = rows.assign(
-        adjusted=stated if settings.adjusted is None else settings.adjusted,
-        factor=rows["factor"] * rows["factor_scale"],
-        factors=adjust.factors_from_file(rows, context.factors) if len(context.factors) else np.nan,
+    bars = _with_factors(listed.where((signs == 0) & ~filler), context, tally)
+    bars = repairs.empty_zeros(without(bars, _lack_factors(bars, context), "no adjustment factor"))
+    steps = _claims(bars, listed, context, tally)
+    exchange = steps.get("prev_close", np.full(len(bars), np.nan))
+    rises = sessions.rises_in(bars, exchange)
+    gaps, absent, blind = _gaps(listed, bars, exchange, steps, context)
+    # There the previous close is of a day or an hour that we lack, and shows only splits.
+    blind |= np.isin(bars["ts"], np.array(context.findings.disjointed, "M8[us]")) & (exchange != 0)
+    exchange[blind & (np.abs(exchange) < FLOOR)] = np.nan
+    if "prev_close" in steps and (mended := repairs.mend_closes(bars, steps)) is not bars:
+        exchange[np.flatnonzero(mended["value"] != bars["value"]) + 1] = 0
+        bars = mended
+        if "adj_close" in steps:
+            steps["adj_close"] = sources.level_steps(bars, "adj_close")
+    forced = context.settings.adjust_from
+    weighed = weigh(bars, _still_to_apply(bars, steps, context, tally), tally, bool(forced))
+    tally.add("rows", bars.stock)
+    tally.add("unstepped", bars.stock[np.isnan(weighed.step) & ~bars.first])
+
+    bars = repairs.unify_units(bars)
+    step = np.nan_to_num(weighed.step)
+    returns = np.log(bars.close / bars.before) + step
+    if "value_scale" in bars:
+        step += np.nan_to_num(np.log(bars["value_scale"] / bars.previous(bars["value_scale"])))
+    tables = {
+        "suspensions": pd.concat([flagged, absent]).sort_values(["stock", "ts"]),
+        "adjustments": weighed.adjustments,
+        "disagreements": weighed.disagreements,
+        "repairs": repairs.table(),
+    }
+    bars = bars.with_columns(growth=np.exp(bars.so_far(step)), returns=returns)
+    return Stocks(bars, tables, pd.concat(aside), gaps, rises)
+
+
+def _placed(bars: Bars, context: Context) -> Bars:
+    grid, settings = context.grid.to_numpy(), context.settings
+    position = grid.searchsorted(bars["ts"])
+    stated = bars["basis"] >= BASES.index("forward")
+    return bars.with_columns(
+        position=position,
+        on_grid=np.append(grid, np.datetime64("NaT"))[position] == bars["ts"],
+        adjusted=stated if settings.adjusted is None else np.full(len(bars), settings.adjusted),
     )
-    unfactored = _lack_factors(rows, context)
-    aside.append(rows[unfactored].assign(reason="no adjustment factor"))
-    rows = rows[~unfactored].reset_index(drop=True)
-
-    first, stock = _firsts(rows), rows["stock"].to_numpy()
-    rows["position"] = context.grid.searchsorted(rows["ts"])
-    close = (rows["value"] * rows["value_scale"]).to_numpy()
-    steps, adjusted = _usable(_offered(rows, close, first, listed, context), rows, close, settings)
-    step, source, disputes = adjust.combine(steps, previous(close, first))
-    adjustment = _adjustment(rows, source, adjusted)
-    sourced = rows["stock"].map(adjustment.isin(list(SOURCES))).to_numpy(bool)
-    growth = pd.Series(np.nan_to_num(step, nan=1.0)).groupby(stock).cumprod() * rows["value_scale"]
-    rows["factor"] = growth / growth.groupby(stock).transform("first")
-    rows["returns"] = np.log(adjust.level_steps((rows["value"] * rows["factor"]).to_numpy(), first))
-    absent = _absent_sessions(listed, context)
-    return Stocks(
-        rows,
-        pd.concat([flagged, absent]).sort_values(["stock", "ts"]),
-        pd.concat(aside)[["row", "ts", "reason"]],
-        disputes.join(rows[["stock", "ts"]], on="at").drop(columns="at"),
-        adjustment,
-        np.isnan(step) & ~first & sourced,
-    )
 
 
-def _firsts(rows: pd.DataFrame) -> np.ndarray:
-    return np.diff(rows["stock"].to_numpy(), prepend=-1) != 0
+def _with_factors(bars: Bars, context: Context, tally: Tally) -> Bars:
+    """With those of the table, and without a column that is only named like one."""
+    if "factor" in bars and context.settings.adjust_from != "factor":
+        evidence.count_factor_changes(bars, tally)
+        own = (evidence.is_no_factor(tally) | context.findings.no_factor)[bars.stock]
+        bars = bars.with_columns(factor=np.where(own, np.nan, bars["factor"]))
+    if len(context.factors):
+        bars = bars.with_columns(factors=sources.factors_from_table(bars, context.factors))
+    return bars
 
 
-def _suspension_reasons(rows: pd.DataFrame) -> np.ndarray:
-    close, volume, trading = (rows[name].to_numpy() for name in ("value", "volume", "trading"))
-    # An index or a currency pair never has volume, and is not suspended for lack of it.
-    traded = pd.Series(volume > 0).groupby(rows["stock"].to_numpy())
-    has_volume = traded.transform("any").to_numpy() & (volume == 0) | traded.cummax().to_numpy()
-    last = pd.Series(np.where(close > 0, close, np.nan)).groupby(rows["stock"].to_numpy()).ffill()
-    unmoved = (close == previous(last.to_numpy(), _firsts(rows))) | (
-        close == rows["prev_close"].to_numpy()
-    )
-    flat = ~(rows["high"].to_numpy() > rows["low"].to_numpy())
-    copied = has_volume & ~(volume > 0) & unmoved & flat & np.isnan(trading)
-    reasons = np.array(["", "status flag", "zero price", "copied bar with no volume"], object)
-    return reasons[np.select([trading == 0, ~(close > 0), copied], [1, 2, 3], 0)]
-
-
-def _lack_factors(rows: pd.DataFrame, context: Context) -> np.ndarray:
+def _lack_factors(bars: Bars, context: Context) -> np.ndarray:
     """Rows that rely on a factor or an adjusted close, and have neither."""
     forced = context.settings.adjust_from
-    levels = [name for name in ("factor", "factors", "adj_close") if forced in (None, name)]
-    has_level = (rows[levels] > 0).any(axis=1)
-    relies = has_level.groupby(rows["stock"]).transform("any") | (
-        "factors" in levels and len(context.factors) > 0
-    )
-    other = rows[["prev_close", "dividend", "split"]].notna().any(axis=1) | (
-        len(context.actions) > 0
-    )
-    return (relies & ~has_level & ~rows["adjusted"] & ~(other & (forced is None))).to_numpy()
+    levels = [name for name in LEVELS if name in bars and forced in (None, name)]
+    if not levels or (len(context.actions) and not forced):
+        return np.zeros(len(bars), bool)
+    has_level = np.any([bars[name] > 0 for name in levels], axis=0)
+    relies = np.isin(bars.stock, np.unique(bars.stock[has_level])) | ("factors" in levels)
+    other = np.any([~np.isnan(bars[name]) for name in ("prev_close", "dividend", "split")], axis=0)
+    return relies & ~has_level & ~bars["adjusted"] & ~(other & (forced is None))
 
 
-def _offered(
-    rows: pd.DataFrame, close: np.ndarray, first: np.ndarray, listed: pd.DataFrame, context: Context
-) -> dict[str, np.ndarray]:
+def _claims(bars: Bars, listed: Bars, context: Context, tally: Tally) -> Steps:
     """The steps by each source that the data has."""
-    levels = {
-        "factor": rows["factor"].to_numpy(),
-        "factors": rows["factors"].to_numpy(),
-        "adj_close": (rows["adj_close"] * rows["adj_close_scale"]).to_numpy() / close,
-    }
-    steps = {
-        name: adjust.level_steps(level, first)
-        for name, level in levels.items()
-        if (level > 0).any()
-    }
-    if rows["prev_close"].notna().any():
-        prev_close = (rows["prev_close"] * rows["value_scale"]).to_numpy()
-        step = adjust.prev_close_steps(close, prev_close, first)
-        # After missing rows the previous close is that of a day we lack, and shows only splits.
-        blind = _follow_missing_rows(rows, first, context) & (np.abs(np.log(step)) < FLOOR)
-        steps["prev_close"] = np.where(blind, np.nan, step)
-    if (declared := listed[["dividend", "split"]].notna().any(axis=1)).any():
-        step = adjust.action_steps(rows, close, first, adjust.inline_actions(listed))
-        steps["dividends"] = np.where(rows["stock"].isin(listed["stock"][declared]), step, np.nan)
+    steps = {name: sources.level_steps(bars, name) for name in LEVELS if name in bars}
+    if "prev_close" in bars:
+        steps["prev_close"] = sources.prev_close_steps(bars)
+        misbased = sources.on_another_basis(bars, steps["prev_close"])
+        far = np.abs(steps["prev_close"][misbased]) > bars.tolerance(misbased)
+        tally.add("on another basis", bars.stock[misbased[far]])
+        steps["prev_close"][misbased] = np.nan
+    if "dividend" in listed or "split" in listed:
+        filled = ~(np.isnan(listed["dividend"]) & np.isnan(listed["split"]))
+        declares = tally.add("declared", listed.stock[filled])[bars.stock] > 0.5
+        step = sources.action_steps(bars, sources.inline_actions(listed))
+        steps["dividends"] = np.where(declares, step, np.nan)
     if len(context.actions):
-        steps["actions"] = adjust.action_steps(rows, close, first, context.actions)
+        steps["actions"] = sources.action_steps(bars, context.actions)
     return steps
 
 
-def _usable(
-    steps: dict[str, np.ndarray], rows: pd.DataFrame, close: np.ndarray, settings: SourceSettings
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The steps that are still to be applied, and which rows are adjusted already."""
-    adjusted, forced = rows["adjusted"].to_numpy(bool), settings.adjust_from
-    exchange = steps.get("prev_close", np.full(len(rows), np.nan))
-    claims = [
-        steps[name] for name in ("factor", "factors", "dividends", "actions") if name in steps
-    ]
-    if forced:
-        if forced not in steps and len(rows):
-            raise UserError(f"adjust_from={forced}, but the data lacks {SOURCES[forced]}.")
+def _gaps(
+    listed: Bars, bars: Bars, exchange: np.ndarray, steps: Steps, context: Context
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
+    """The gaps that need explaining, the suspensions in them, and the bars after missing rows."""
+    still = np.zeros(len(bars), bool)
+    if "factor" in steps:
+        still = (steps["factor"] == 0) & (bars["factor"] != 1)
+    gaps = sessions.judge_gaps(sessions.gaps_in(listed, context.grid), bars, exchange, still)
+    absent = sessions.absent_sessions(gaps, context.grid)
+    gap, keys = absent["gap"].to_numpy(), absent[["stock", "ts"]]
+    known = context.vacant[absent["position"]]
+    known |= pd.MultiIndex.from_frame(keys).isin(pd.MultiIndex.from_frame(context.unread))
+    missing = known | gaps["traded"].to_numpy()[gap]
+    for hole in context.findings.holes:
+        missing |= (gaps["ts"].to_numpy()[gap] == hole.ts) & (keys["ts"] >= hole.since).to_numpy()
+    last = np.diff(gap, append=len(gaps)) > 0  # of each gap's sessions
+    blind = np.zeros(len(bars), bool)
+    blind[gaps["row"][missing[last] & (gaps["row"] >= 0)]] = True
+    return gaps[~known[last]], keys[~missing].assign(reason="no row on a session"), blind
+
+
+def _still_to_apply(bars: Bars, steps: Steps, context: Context, tally: Tally) -> Steps:
+    """The claims without those that the prices include already."""
+    settings, adjusted = context.settings, bars["adjusted"]
+    tally.add("said adjusted", bars.stock[adjusted])
+    tally.add("said raw", bars.stock[bars["basis"] == BASES.index("raw")])
+    exchange = steps.get("prev_close")
+    if forced := settings.adjust_from:
         steps = {name: step for name, step in steps.items() if name == forced}
-    elif claims and settings.adjusted is None and len(rows):
-        adjusted = adjusted | _show_adjustment(rows, close, claims[0], steps)
+    for name in SOURCES.keys() & steps.keys():
+        tally.add(f"rows by {name}", bars.stock[~np.isnan(steps[name])])
+    if settings.adjusted is None and not forced:
+        unlabelled = bars["basis"] == BASES.index("")
+        evidence.count_drops(bars, steps, unlabelled, tally)
+        applied = evidence.is_applied(tally, context.findings.applied)[bars.stock] & unlabelled
+        if applied.any():
+            steps = {name: _unless(applied, name, step, bars) for name, step in steps.items()}
     if adjusted.any():
         steps = {name: np.where(adjusted, np.nan, step) for name, step in steps.items()}
-        # Adjusted exports that share no day still join, if the later one has a previous close.
-        seam = adjusted & (rows["part"].diff() != 0).to_numpy()
-        moved = seam & (np.abs(exchange - 1) > 1.5 * adjust.TICK / close)
-        steps["prev_close"] = np.where(moved, exchange, steps.get("prev_close", np.nan))
-    return steps, adjusted
+        if exchange is not None:
+            # Adjusted exports that share no day still join, if the later has a previous close.
+            seam = adjusted & (bars["part"] != bars.previous(bars["part"]))
+            moved = seam & (np.abs(exchange) > 1.5 * TICK / bars.close)
+            steps["prev_close"] = np.where(moved, exchange, steps.get("prev_close", np.nan))
+    return steps
 
 
-def _show_adjustment(
-    rows: pd.DataFrame, close: np.ndarray, claimed: np.ndarray, steps: dict[str, np.ndarray]
-) -> np.ndarray:
-    """Rows that do not say whether they are adjusted, but plainly are."""
-    stock, returns = rows["stock"].to_numpy(), np.log(adjust.level_steps(close, _firsts(rows)))
-    exact = steps.get("prev_close", steps.get("adj_close", np.full(len(rows), np.nan)))
-    applied = adjust.already_applied(stock, returns, claimed, exact)
-    applied |= np.isnan(exact) & adjust.scaled_before_last_step(stock, close, claimed)
-    # Beside an adjusted close, a close may include the splits and still lack the dividends.
-    applied &= (rows["adj_close"].isna() | rows["factor"].notna()).to_numpy()
-    if "factor" in steps:
-        applied |= adjust.scaled_by_factor(stock, close, rows["factor"].to_numpy())
-    return applied & (rows["basis"] == "").to_numpy()
-
-
-def _follow_missing_rows(rows: pd.DataFrame, first: np.ndarray, context: Context) -> np.ndarray:
-    position = rows["position"].to_numpy()
-    follows = ~first & context.vacant[position - 1]
-    if len(context.unread):
-        just_before = pd.MultiIndex.from_arrays([rows["stock"], context.grid[position - 1]])
-        follows |= just_before.isin(pd.MultiIndex.from_frame(context.unread)) & (
-            np.diff(position, prepend=0) > 1
-        )
-    return follows
-
-
-def _adjustment(rows: pd.DataFrame, source: np.ndarray, adjusted: np.ndarray) -> pd.Series:
-    stocks = pd.DataFrame(
-        {
-            "source": np.where(source < 0, len(SOURCES), source),
-            "adjusted": adjusted,
-            "raw": (rows["basis"] == "raw").to_numpy(),
-        }
-    ).groupby(rows["stock"].to_numpy())
-    best, flags = stocks["source"].min(), stocks[["adjusted", "raw"]].any()
-    label = best.map(dict(enumerate(SOURCES))).astype(object)
-    label = label.fillna(flags["raw"].map({True: UNADJUSTED, False: UNKNOWN}))
-    return label.mask(flags["adjusted"], ADJUSTED)
-
-
-def _absent_sessions(listed: pd.DataFrame, context: Context) -> pd.DataFrame:
-    """Sessions between a stock's first and last rows for which it has none."""
-    grid, stock = context.grid, listed["stock"].to_numpy()
-    after, upto = grid.searchsorted(listed["ts"], side="right"), grid.searchsorted(listed["ts"])
-    counts = np.where(stock[1:] == stock[:-1], upto[1:] - after[:-1], 0).clip(0)
-    positions = np.repeat(after[:-1] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-    absent = pd.DataFrame({"stock": np.repeat(stock[:-1], counts), "ts": grid[positions]})
-    absent = absent[~context.vacant[positions]].merge(context.unread, how="left", indicator=True)
-    return absent.loc[absent["_merge"] == "left_only", ["stock", "ts"]].assign(
-        reason="no row on a session"
-    )
+def _unless(applied: np.ndarray, name: str, step: np.ndarray, bars: Bars) -> np.ndarray:
+    """Of adjusted prices, only an exact source can show an action that they lack."""
+    if name in DECLARED:
+        return np.where(applied, np.nan, step)
+    return np.where(applied & (np.abs(step) < 1.5 * TICK / bars["value"]), 0, step)

@@ -38,7 +38,7 @@ def clean_regular(store: Cleaning, settings: SourceSettings) -> Profile:
             f"{timing.timeline.frequency}. Resample them, or set frequency to choose a grid."
         )
     summaries = []
-    for rows in store.groups(prices=False):
+    for rows in store.groups():
         rows = rows[rows["stock"].map(targets | past | known)]
         rows = on_grid(_spread_days(rows, known, timing), timing, store) if len(rows) else rows
         is_target = rows["stock"].map(targets).to_numpy(bool)

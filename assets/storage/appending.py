@@ -1,65 +1,63 @@
 """Cleans only the last rows of each stock, and adds those that are new to the clean tables."""
 
+from datetime import datetime
+
+import numpy as np
 import pandas as pd
 
-from cyclecast.assets.storage.cleaning import Cleaning
-from cyclecast.assets.storage.database import insert
+from cyclecast.assets.storage.database import Connection
+from cyclecast.assets.storage.market import MarketCleaning
 
 
-class Appending(Cleaning):
-    """Reads like a `Cleaning` of the recent rows alone, but empties no table."""
+class Appending(MarketCleaning):
+    """Reads like a cleaning of the `tails` table alone, but empties no table."""
 
-    source = "recent"
+    source = "tails"
 
-    def only_later_rows(self, cleaned_load: int, last: pd.Timestamp) -> bool:
-        """Whether the loads since that one brought nothing but rows after `last`."""
-        revised, earlier, later = self._run(
-            """SELECT (SELECT sum(rows_revised) FROM loads
-                    WHERE dataset = $dataset AND load_id > $load),
-                count_if((load_id > $load) != (ts > $last)), count(*)
-            FROM raw WHERE dataset = $dataset AND (load_id > $load OR ts > $last)""",
-            load=cleaned_load,
+    def __init__(self, connection: Connection, dataset: str, cleaned_load: int) -> None:
+        super().__init__(connection, dataset)
+        self.cleaned_load = cleaned_load
+
+    def take_new_rows(self, last: pd.Timestamp, first: datetime | None) -> bool:
+        """Add them to the tails, unless the new loads changed anything up to `last`."""
+        since = "dataset = $dataset AND load_id > $load"
+        revised, earlier, kept = self._run(
+            f"""SELECT (SELECT count(*) FROM revisions
+                    WHERE dataset = $dataset AND revised_in_load > $load),
+                (SELECT count(*) FROM raw WHERE {since} AND ts <= $last),
+                (SELECT count(*) FROM tails WHERE dataset = $dataset)""",
+            load=self.cleaned_load,
             last=last,
         ).fetchall()[0]
-        return bool(later and not revised and not earlier)
-
-    def begin_after(self, last: pd.Timestamp, overlap: int, start: pd.Timestamp) -> None:
-        """Take the stocks with rows after `last`, each from its last `overlap` clean rows on."""
+        if revised or earlier or not kept:
+            return False
+        self._run(f"INSERT INTO tails FROM raw WHERE {since}", load=self.cleaned_load)
         self._run(
-            f"""CREATE OR REPLACE TEMP TABLE tails AS
-            SELECT series_id, coalesce(since, $start) AS since FROM (
-                SELECT DISTINCT series_id FROM raw WHERE dataset = $dataset AND ts > $last
-            ) LEFT JOIN (
-                SELECT series_id, max(ts, {overlap:d})[-1] AS since FROM observations
-                WHERE dataset = $dataset GROUP BY series_id
-            ) USING (series_id)""",
+            "DELETE FROM quarantine WHERE dataset = $dataset AND stage = 'cleaning' AND ts > $last",
             last=last,
-            start=start,
         )
+        self.choose_bases(pd.Timestamp(first), pd.Timestamp("9000-01-01"))
+        return True
+
+    def evidence(self) -> dict[str, np.ndarray]:
+        totals = self.stored("evidence").pivot(index="series_id", columns="name", values="total")
+        totals = totals.reindex(self.series["series_id"]).fillna(0.0)
+        return {name: totals[name].to_numpy() for name in totals}
+
+    def trim_tails(self, since: pd.Series) -> None:
+        self.connection.register("cuts", self._cuts(since))
         self._run(
-            """CREATE OR REPLACE TEMP TABLE recent AS SELECT raw.* FROM raw JOIN tails
-            ON raw.series_id = tails.series_id AND ts >= since
-            WHERE dataset = $dataset AND ts >= (SELECT min(since) FROM tails)"""
+            """DELETE FROM tails USING cuts
+            WHERE dataset = $dataset AND tails.series_id = cuts.series_id AND ts < since"""
         )
-        self.choose_bases(start, pd.Timestamp("9000-01-01"))
-
-    def all_times(self) -> pd.DataFrame:
-        """Of every stock, and not only of the recent rows."""
-        return self._run(
-            """SELECT DISTINCT ts, utc_offset::DOUBLE AS utc_offset FROM raw
-            WHERE dataset = $dataset AND ts >= $start ORDER BY ts""",
-            start=self._range["start"],
-        ).fetchdf()
-
-    def stored_series(self) -> pd.DataFrame:
-        return self.stored("series").set_index("series_id")
-
-    def last_listed(self, last: pd.Timestamp) -> pd.Series:
-        """By `stock`: the time of its last raw row up to `last`, traded or not."""
-        sql = """SELECT stock, max(ts) AS ts FROM recent JOIN stocks USING (series_id)
-            WHERE dataset = $dataset AND ts <= $last GROUP BY stock"""
-        return self._run(sql, last=last).fetchdf().set_index("stock")["ts"]
 
     def replace_series(self, series: pd.DataFrame) -> None:
         self._run("DELETE FROM series WHERE dataset = $dataset")
-        insert(self.connection, "series", series.reset_index(), self.dataset)
+        self.write("series", series)
+
+    def _factor_rows(self) -> str:
+        """Those of the tails' days, and the last three before them."""
+        rows, entry = super()._factor_rows(), "{'ts': ts, 'factor': factor, 'number': number}"
+        return f"""{rows} AND ts >= first_ts UNION ALL
+            SELECT stock, unnest(max({entry}, 3), recursive := true), first_ts
+            FROM ({rows} AND ts < first_ts) GROUP BY stock, first_ts"""

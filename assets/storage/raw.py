@@ -157,7 +157,8 @@ class Load:
 
     def _retire(self, source: str, reason: str, rows: pd.DataFrame | None) -> None:
         where = f"WHERE dataset = $dataset AND {SAME_KEY}"
-        kept = f"INSERT INTO revisions SELECT raw.*, $load, {reason} FROM raw, {source} {where}"
+        kept = f"""INSERT INTO revisions BY NAME
+            SELECT raw.*, $load AS revised_in_load, {reason} AS reason FROM raw, {source} {where}"""
         if count := self._run(kept, rows, load=self.id).fetchall()[0][0]:
             self._run(f"DELETE FROM raw USING {source} {where}", rows)
             self.revised += count

@@ -20,6 +20,8 @@ TABLES = {
     "membership": "series_id, ts",
     "clean": "series_id, ts",
     "covariates": "series_id, ts",
+    "adjustments": "series_id, ts",
+    "repairs": "series_id, ts, field",
     "disagreements": "series_id, ts",
     "series": "series_id",
     "suspensions": "series_id, ts",

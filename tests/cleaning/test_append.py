@@ -3,7 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from cyclecast.assets.cleaning import append
+from cyclecast.assets.cleaning import market
 from cyclecast.assets.config import DatasetSettings
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.features.stored import store_features
@@ -16,12 +16,22 @@ from cyclecast.models.simulate import Market
 
 MARKET = Market(12, 420, calendar="XSHG", dividend_rate=0.03, suspension_rate=0.03, turnover=0.4)
 SETTINGS = DatasetSettings(paths=["bars"], hp_lambda=1_600)
-TABLES = ("clean", "series", "suspensions", "jumps", "disagreements", "quarantine", "features")
+TABLES = (
+    "clean",
+    "series",
+    "suspensions",
+    "jumps",
+    "adjustments",
+    "repairs",
+    "disagreements",
+    "quarantine",
+    "features",
+)
 
 
 @pytest.fixture(autouse=True)
 def _small_markets_too(monkeypatch):
-    monkeypatch.setattr(append, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(market, "FEWEST_ROWS", 0)
 
 
 def refreshed(folder, home):
@@ -35,7 +45,8 @@ def day_by_day(folder, parts):
     """The dataset after a load of each part, checked against one load of them all."""
     (folder / "bars").mkdir()
     for number, part in enumerate(parts):
-        part.to_csv(folder / "bars" / f"{number}.csv", index=False)
+        for file, rows in enumerate(part if isinstance(part, list) else [part]):
+            rows.to_csv(folder / "bars" / f"{number}-{'ab'[file]}.csv", index=False)
         grown = refreshed(folder, "grown")
     whole = refreshed(folder, "whole")
     for table in TABLES:
@@ -73,6 +84,44 @@ def test_added_days_give_the_tables_of_a_full_cleaning(tmp_path, seed, layout):
     grown = day_by_day(tmp_path, in_parts(layout(bars), -30, -12, -11, -1))
     assert grown.profile.rewritten.startswith("1:"), "only the first load was cleaned in full"
     assert len(read_table(grown.database, "cn", "jumps"))
+
+
+def test_odd_days_that_change_no_earlier_row_are_added_too(tmp_path):
+    bars = replace(MARKET, turnover=0, suspension_rate=0).bars().drop(columns="true_value")
+    days, half = bars.date.unique(), bars.code < "600006"
+    bars.loc[(bars.date == days[-7]) & (bars.code == "600001.SH"), ["open", "low"]] = 0
+    bars.loc[(bars.date == days[-6]) & (bars.code == "600002.SH"), "volume"] *= 100
+    stray = bars[bars.date == days[-4]].tail(1).assign(date=pd.Timestamp("2012-09-03"))
+    bars = bars[(bars.date != days[-5]) | half]  # the rest of that day never arrives
+    *parts, last = in_parts(bars, -8, -5, -4, -1)
+    parts += [stray, last[last.code < "600003"], last[last.code >= "600003"]]
+    grown = day_by_day(tmp_path, parts)
+    assert grown.profile.rewritten.startswith("1:") and grown.profile.last == days[-1]
+    assert len(grown.profile.warnings) >= 3
+
+
+def test_days_are_added_beside_a_daily_table_of_factors(tmp_path):
+    bars = with_factors(MARKET.bars().drop(columns="true_value"))
+    parts = []
+    for part in in_parts(bars, -20, -1):
+        parts.append([part.drop(columns="adj_factor"), part[["code", "date", "adj_factor"]]])
+    assert day_by_day(tmp_path, parts).profile.rewritten.startswith("1:")
+
+
+@pytest.mark.parametrize("fault", ["a mistyped close", "a new unit", "a new code", "no drops"])
+def test_new_days_that_show_earlier_rows_in_another_light_correct_them(tmp_path, fault):
+    bars = replace(MARKET, turnover=0, suspension_rate=0).bars().drop(columns="true_value")
+    days, own = bars.date.unique(), bars.code == "600003.SH"
+    if fault == "a mistyped close":
+        bars.loc[own & (bars.date == days[-7]), "close"] *= 1.09
+    elif fault == "a new unit":
+        bars.loc[own & (bars.date >= days[-8]), "volume"] *= 100
+    elif fault == "a new code":
+        bars = pd.concat([bars, bars[own & (bars.date < days[-6])].assign(code="601313.SH")])
+    else:  # a table's actions turn out to be in the prices already
+        bars = bars[["date", "code"]].assign(close=20 + bars.date.dt.day % 2 / 100)
+        bars["dividend"] = 0.02 * (bars.date == days[50]) + 2.0 * (bars.date == days[-3])
+    assert day_by_day(tmp_path, in_parts(bars, -6)).profile.rewritten.startswith("2:")
 
 
 def test_a_stock_back_from_a_long_suspension_keeps_its_trend(tmp_path):

@@ -9,7 +9,6 @@ from cyclecast.assets.cleaning import checks
 from cyclecast.assets.cleaning.jumps import find_jumps
 from cyclecast.assets.config import DatasetSettings
 from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.storage import cleaning
 from cyclecast.assets.storage.cleaned import load_panel
 from cyclecast.models.errors import UserError
 from cyclecast.models.simulate import Market
@@ -21,7 +20,7 @@ def values(project):
 
 @pytest.mark.parametrize("calendar", ["XSHG", None])
 def test_a_simulated_market_is_recovered_exactly(project, calendar, monkeypatch):
-    monkeypatch.setattr(cleaning, "GROUP_ROWS", 3000)
+    monkeypatch.setattr("cyclecast.assets.storage.market.GROUP_ROWS", 3000)
     market = Market(20, 400, calendar=calendar, suspension_rate=0.02)
     save(project, "bars.csv", market.bars())
     profile, truth = load(project), market.panel()

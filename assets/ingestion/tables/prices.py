@@ -20,7 +20,7 @@ QUARTER = 60  # sessions
 def read_bars(table: Table) -> Reading:
     basis = _basis(table)
     meanings = [name for name in (*VITAL, *OTHERS, *HELPERS) if name not in table.vendor.applied]
-    numbers = table.numbers(meanings)
+    numbers = table.numbers(meanings + ["any_change"] * ("prev_close" in table.found))
     cells = {
         name: np.where(np.isin(read.values, table.settings.missing_values), np.nan, read.values)
         if (read.values < 0).any()
@@ -42,6 +42,9 @@ def read_bars(table: Table) -> Reading:
     codes, series = table.codes()
     ts, offset = table.stamps(series, dates_are_days=True)
     change = cells.pop("change", None)
+    witness = cells.pop("any_change", change)
+    if witness is not None and "prev_close" in cells:
+        cells["change"] = witness
     if change is not None and "prev_close" not in cells:
         implied = (close - change).round(8)
         if _may_show_actions(implied, close, series, ts):

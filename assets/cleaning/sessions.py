@@ -1,0 +1,96 @@
+"""Tells the sessions on which a stock was suspended from those that the files merely lack."""
+
+import numpy as np
+import pandas as pd
+
+from cyclecast.assets.cleaning.bars import Bars
+from cyclecast.assets.cleaning.jumps import FLOOR
+
+SUSPENSIONS = np.array(["", "status flag", "zero price", "copied bar with no volume"], object)
+SHORT_GAP = 5  # sessions
+CROWD = 3  # this many stocks are not all suspended at once
+
+
+def suspension_signs(bars: Bars) -> np.ndarray:
+    """Each row's place in SUSPENSIONS."""
+    close, volume, trading = bars["value"], bars["volume"], bars["trading"]
+    idle = ~(volume > 0) & np.isnan(trading) & ~(bars["high"] > bars["low"])
+    if "volume" in bars and idle.any():
+        # An index or a currency pair never has volume, and is not suspended for lack of it.
+        traded = pd.Series(volume > 0).groupby(bars.stock)
+        idle &= traded.transform("any").to_numpy() & (volume == 0) | traded.cummax().to_numpy()
+        last = pd.Series(np.where(close > 0, close, np.nan)).groupby(bars.stock).ffill()
+        idle &= (close == bars.previous(last.to_numpy())) | (close == bars["prev_close"])
+    copied = idle if "volume" in bars else False
+    return np.select([trading == 0, ~(close > 0), copied], [1, 2, 3], 0)
+
+
+def gaps_in(bars: Bars, grid: pd.DatetimeIndex) -> pd.DataFrame:
+    """Where a stock has no row of any kind: from the session `start` to before the row at `ts`."""
+    position = bars["position"]
+    at = np.flatnonzero((np.diff(position, prepend=0) > 0) & ~bars.first)
+    start = position[at - 1] + bars["on_grid"][at - 1]
+    at, start = at[start < position[at]], start[start < position[at]]
+    return bars.keys(at, start=start, end=position[at], since=grid[start])
+
+
+def judge_gaps(
+    gaps: pd.DataFrame, bars: Bars, exchange: np.ndarray, still: np.ndarray
+) -> pd.DataFrame:
+    """What the `exchange` steps, from the previous close, say about each gap.
+
+    `moved` means that the price did so meanwhile, or that an action took effect. `traded` means
+    that it cannot have been an action: the price rose, or the factor is `still`.
+    """
+    after = np.flatnonzero(np.diff(bars["position"], prepend=0) > 1)
+    step = exchange[after]
+    moved = (np.abs(step) > 1e-4) & (np.abs(step) < FLOOR)
+    traded = moved & ((step < 0) | still[after])
+    found = bars.keys(after, row=after, checked=~np.isnan(step), moved=moved, traded=traded)
+    gaps = gaps.merge(found, how="left")
+    blank = {"row": -1, "checked": False, "moved": False, "traded": False}
+    return gaps.fillna(blank).astype({"row": int, "checked": bool, "moved": bool, "traded": bool})
+
+
+def holes_among(gaps: pd.DataFrame, present: pd.Series) -> pd.DataFrame:
+    """The `since` and `ts` of the gaps that several stocks share for want of rows, not of trades.
+
+    `present` has how many stocks have a row at each time.
+    """
+    shared = gaps.groupby(["since", "ts"]).agg(
+        stocks=("stock", "size"),
+        checked=("checked", "sum"),
+        moved=("moved", "sum"),
+        end=("end", "first"),
+        start=("start", "first"),
+    )
+    short = shared["end"] - shared["start"] <= SHORT_GAP
+    moved = shared["moved"] >= np.maximum(np.where(short, 2, 5), shared["checked"] / 2)
+    stocks = present.reindex(shared.index.get_level_values("ts")).to_numpy()
+    crowd = (shared["checked"] == 0) & (shared["stocks"] >= np.maximum(CROWD, stocks / 5))
+    return shared.loc[moved | crowd, ["stocks"]].reset_index().sort_values(["ts", "since"])
+
+
+def rises_in(bars: Bars, exchange: np.ndarray) -> pd.DataFrame:
+    """The rows whose previous close is a little above the close of the session before."""
+    at = np.flatnonzero((exchange < 0) & (exchange > -FLOOR))
+    follows = bars["position"][at] - bars["position"][at - 1] == 1
+    return bars.keys(at[follows & (exchange[at] < -bars.tolerance(at)) & ~bars["adjusted"][at]])
+
+
+def disjointed_among(rises: pd.DataFrame, present: pd.Series) -> list[pd.Timestamp]:
+    """The sessions on which many stocks have one, as after a file saved before the close.
+
+    No action does that, so the previous closes that are lower on that day are no dividends.
+    """
+    counts = rises.groupby("ts").size()
+    return counts.index[counts >= np.maximum(2, present.reindex(counts.index) / 20)].tolist()
+
+
+def absent_sessions(gaps: pd.DataFrame, grid: pd.DatetimeIndex) -> pd.DataFrame:
+    """A row for each session in the gaps, with its `gap`."""
+    counts = (gaps["end"] - gaps["start"]).to_numpy()
+    gap = np.repeat(np.arange(len(gaps)), counts)
+    position = gaps["end"].to_numpy()[gap] - counts.cumsum()[gap] + np.arange(len(gap))
+    stock = gaps["stock"].to_numpy()[gap]
+    return pd.DataFrame({"stock": stock, "ts": grid[position], "position": position, "gap": gap})
