@@ -125,7 +125,7 @@ def _usual_step(ts: pd.Series) -> pd.Timedelta:
         return DAY
     if gaps.median() > 0.8 * 86400:
         days = (gaps / 86400).round().clip(lower=1)
-        return DAY if days.min() == 1 and days.median() <= 4 else days.median().round() * DAY
+        return DAY if days.min() == 1 and days.median() <= 4 else round(days.median()) * DAY
     # The shortest common gap. If none is common, the logger's clock wobbles.
     shares = gaps.value_counts(normalize=True)
     common = shares.index[shares >= 0.2]
