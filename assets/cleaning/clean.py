@@ -10,6 +10,7 @@ from cyclecast.assets.cleaning.findings import Findings
 from cyclecast.assets.cleaning.market import clean_market
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.regular import clean_regular
+from cyclecast.assets.ingestion.reading import parse_layouts
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.appending import Appending
@@ -32,24 +33,32 @@ def clean(project: Project, name: str, settings: SourceSettings) -> Profile:
         findings = Findings.model_validate_json(store.findings() or "{}")
         records = list(file_records(connection, name).values())
         main = [record for record in records if record.holds in ("prices", "series")]
-        if stored and stored[0].endswith(inputs.partition(":")[2]):
-            before, load = Profile.model_validate_json(stored[1]), int(stored[0].partition(":")[0])
+        before = Profile.model_validate_json(stored[1]) if stored else None
+        if stored and before and stored[0].endswith(inputs.partition(":")[2]):
+            load = int(stored[0].partition(":")[0])
             profile = append_days(Appending(connection, name, load), settings, before, findings)
         if profile is None:
-            profile = _rewrite(store, settings, main, findings)
+            profile = _rewrite(store, settings, main, findings, before)
             profile.rewritten = inputs
         notes = dict.fromkeys(
             note for record in records for note in (record.notes or "").splitlines()
         )
         profile.warnings += list(notes)[:MOST_NOTES]
         profile.layout, profile.columns = _layout(records), json.loads(main[-1].columns or "{}")
+        if profile.kind == "prices":
+            layouts = parse_layouts(record.layouts for record in main)
+            profile.roles = {name: role for each in layouts for name, role in each.roles.items()}
         profile.set_aside = store.count_set_aside()
         store.save_profile(inputs, profile.model_dump_json())
     return profile
 
 
 def _rewrite(
-    store: MarketCleaning, settings: SourceSettings, files: list[FileRecord], findings: Findings
+    store: MarketCleaning,
+    settings: SourceSettings,
+    files: list[FileRecord],
+    findings: Findings,
+    before: Profile | None,
 ) -> Profile:
     end = pd.Timestamp(settings.end or "9000-01-01") + pd.Timedelta(days=1)
     store.begin(pd.Timestamp(settings.start or "1000-01-01"), end)
@@ -58,7 +67,7 @@ def _rewrite(
     kind = max(files, key=lambda record: record.load_id).holds
     if kind == "prices":
         return clean_market(store, settings, findings)
-    return clean_regular(store, settings)
+    return clean_regular(store, settings, before)
 
 
 def _layout(records: list[FileRecord]) -> str:

@@ -43,6 +43,13 @@ def finish(
         causes = ", ".join(store.count_set_aside()) or "every session is suspended"
         raise UserError(f"No rows are left after cleaning: {causes}.")
     store.write("series", series.join(store.series["name"]).rename_axis("stock").reset_index())
+    if store.count_set_aside() and len(lost := store.lost_series()):
+        named = ", ".join(
+            f"{name} ({reason})" for name, reason in lost[:10].itertuples(index=False)
+        )
+        timing.warnings.append(
+            f"Every row of {len(lost):,} series was set aside: {named}. See the `quarantine` table."
+        )
     return Profile(
         kind=kind,
         timeline=timing.timeline,

@@ -41,7 +41,9 @@ def clean_market(store: MarketCleaning, settings: SourceSettings, findings: Find
     if len(odd_dates):
         store.leave_out(odd_dates.index)
         times = store.distinct_times(store.series.index.tolist())
-    timing = infer_timing(times, "prices", store.series["series_id"].tolist(), settings)
+    timing = infer_timing(
+        times, "prices", store.series["series_id"].tolist(), settings, store.format1
+    )
     placed = timing.place(times["ts"], times["utc_offset"])
     seen = placed.dropna()
     grid = timing.timeline.grid(seen.min(), seen.max())

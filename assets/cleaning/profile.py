@@ -1,6 +1,7 @@
 """What cleaning understood about a dataset."""
 
-from datetime import datetime
+import re
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel
@@ -16,7 +17,14 @@ FREQUENCIES = {
     "W": "weekly",
     "MS": "monthly",
     "ME": "monthly",
+    "QS": "quarterly",
+    "QE": "quarterly",
+    "YS": "yearly",
+    "YE": "yearly",
 }
+USED = ("target", "known covariate", "past covariate", "static covariate", "id")
+MOST_NAMES = 24
+MONDAY = datetime(2024, 1, 1)
 
 
 class Profile(BaseModel):
@@ -36,6 +44,10 @@ class Profile(BaseModel):
     gaps: int = 0  # grid steps without a value, between a regular series' first and last
     past_covariates: list[str] = []
     known_covariates: list[str] = []
+    static_covariates: list[str] = []
+    roles: dict[str, str] = {}  # header to what its column is for, or why it is not used
+    issued: str | None = None  # what says when the covariates became known
+    aggregate: str | None = None  # how the rows of a step are combined
     set_aside: dict[str, int] = {}  # reason to count
     warnings: list[str] = []
     # Kept so that new days can be added without reading the earlier rows again.
@@ -50,9 +62,11 @@ class Profile(BaseModel):
         timed = (self.first.hour, self.first.minute, self.last.hour, self.last.minute) != (0,) * 4
         shape = "%Y-%m-%d %H:%M" if timed else "%Y-%m-%d"
         zone = " UTC" if self.timeline.timezone else ""
-        names = ", ".join(self.examples) + (
-            ", ..." if self.series_count > len(self.examples) else ""
-        )
+        names = _some(self.examples, self.series_count)
+        columns: dict[str, list[str]] = {}
+        for header, role in self.roles.items():
+            columns.setdefault(role, []).append(header)
+        unused = [f"{_some(own)} ({role})" for role, own in columns.items() if role not in USED]
         lines = {
             "Kind": self.kind,
             "Layout": self.layout,
@@ -60,16 +74,21 @@ class Profile(BaseModel):
                 meaning if meaning == header.lower() else f"{meaning}={header}"
                 for meaning, header in self.columns.items()
             ),
+            "Targets": _some(columns.get("target", [])),
+            "Known covariates": _some(self.known_covariates),
+            "Past covariates": _some(self.past_covariates),
+            "Static covariates": _some(self.static_covariates),
+            "Issued": self.issued,
+            "Not used": "; ".join(unused),
             "Series": f"{self.series_count:,} ({names})"
-            + f", {self.delisted} delisted" * (self.delisted > 0),
+            + (f", {self.delisted} delisted" if self.delisted else ""),
             "Rows": f"{self.rows:,}",
             "Dates": f"{self.first:{shape}} to {self.last:{shape}}{zone}",
-            "Frequency": self._frequency(),
+            "Frequency": _frequency(self.timeline),
+            "Aggregate": self.aggregate,
             "Adjustment": self.adjustment,
             "Suspensions": f"{self.suspensions:,}" if self.kind == "prices" else None,
             "Gaps": f"{self.gaps:,} missing values, masked" if self.gaps else None,
-            "Past covariates": ", ".join(self.past_covariates),
-            "Known covariates": ", ".join(self.known_covariates),
             "Set aside": "; ".join(
                 f"{count:,} ({reason})" for reason, count in self.set_aside.items()
             )
@@ -78,9 +97,38 @@ class Profile(BaseModel):
         shown = [(label, text) for label, text in lines.items() if text]
         return shown + [("Warning", warning) for warning in self.warnings]
 
-    def _frequency(self) -> str:
-        frequency, calendar = self.timeline.frequency, self.timeline.calendar
-        if calendar and not self.timeline.bars:
-            return f"daily, on {calendar} sessions"
-        words = FREQUENCIES.get(frequency.partition("-")[0], f"every {frequency}")
-        return f"{words}, in {calendar} sessions" if calendar else words
+
+def _some(names: list[str], count: int = 0) -> str:
+    more = max(count, len(names)) > len(names[:MOST_NAMES])
+    return ", ".join([*names[:MOST_NAMES], "..."] if more else names)
+
+
+def _frequency(timeline: Timeline) -> str:
+    (unit, _, anchor), calendar = timeline.frequency.partition("-"), timeline.calendar
+    if calendar and not timeline.bars:
+        return f"daily, on {calendar} sessions"
+    months = re.fullmatch(r"(\d+)M[SE]", unit)
+    words = f"every {months[1]} months" if months else FREQUENCIES.get(unit, f"every {unit}")
+    if unit[0] in "QY" and anchor:
+        words += f", {'starting' if unit.endswith('S') else 'ending'} with {anchor.title()}"
+    if timeline.days:
+        days = " and ".join("last" if day == 31 else str(day) for day in timeline.days)
+        words += f", on day {days}"
+    if timeline.open_hours:
+        words += f", open {_open_hours(timeline)}"
+    return f"{words}, in {calendar} sessions" if calendar else words
+
+
+def _open_hours(timeline: Timeline) -> str:
+    """Stretches that share their hours are listed together: `Mon Tue 08:00-17:00`."""
+    days_with: dict[str, list[str]] = {}
+    for first, last in timeline.open_hours:
+        start, end = (MONDAY + timedelta(minutes=minute) for minute in (first, last))
+        if timeline.step >= timedelta(days=1):
+            days_with.setdefault("", []).append(
+                f"{start:%a}" if start == end else f"{start:%a}-{end:%a}"
+            )
+        else:
+            until = f"{end:%H:%M}" if start.day == end.day else f"{end:%a %H:%M}"
+            days_with.setdefault(f"{start:%H:%M}-{until}", []).append(f"{start:%a}")
+    return _some([" ".join([*days, hours]).strip() for hours, days in days_with.items()])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from cyclecast.assets.cleaning.anchors import slow_timeline, with_open_hours
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.ingestion.settings import SourceSettings
@@ -15,6 +16,7 @@ from cyclecast.models.errors import UserError
 MARKETS = {
     **{"SH": "XSHG", "SZ": "XSHG", "BJ": "XSHG", "HK": "XHKG", "T": "XTKS", "L": "XLON"},
     **{"DE": "XETR", "PA": "XPAR", "TO": "XTSE", "AX": "XASX", "KS": "XKRX", "TW": "XTAI"},
+    **{"KQ": "XKRX", "TWO": "XTAI", "BO": "XBOM", "NS": "XBOM", "SI": "XSES", "KL": "XKLS"},
 }
 # Tried in turn on times that carry offsets but no zone's name.
 ZONES = (
@@ -23,16 +25,10 @@ ZONES = (
     *("Australia/Sydney", "Australia/Adelaide", "Australia/Brisbane", "Pacific/Auckland"),
     *("Asia/Kolkata", "America/Sao_Paulo", "Europe/Moscow", "Asia/Bangkok", "Asia/Dubai"),
 )
-ROUND_STEPS = [
-    1,
-    2,
-    5,
-    10,
-    15,
-    20,
-    30,
-    *(60 * m for m in (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720)),
-]
+# As month and day. They rule an exchange out before its calendar, which is slow, is built.
+FIXED_HOLIDAYS = {"XSHG": (101, 501, 1001), "XNYS": (101, 704, 1225)}
+ROUND_MINUTES = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720)
+ROUND_STEPS = [1, 2, 5, 10, 15, 20, 30, *(60 * minutes for minutes in ROUND_MINUTES)]
 JITTER = 0.1  # of a step: a logger that is this early or late still means the grid time
 SECOND = pd.Timedelta(seconds=1)
 
@@ -42,31 +38,70 @@ class Timing:
     timeline: Timeline
     market_timezone: str | None
     anchor: pd.Timestamp  # one time that is on the grid
+    first: pd.Timestamp
     zone: str | None = None  # whose dates daily rows stamped in UTC belong to
     warnings: list[str] = field(default_factory=list)
+    gathers: bool = False  # a step takes all the rows of its period, and not only one at its time
 
     def place(self, ts: pd.Series, offset: pd.Series) -> pd.DatetimeIndex:
         """The grid time of each row, or NaT for a row between two."""
         timeline, step = self.timeline, self.timeline.step
-        if step < DAY and timeline.calendar:
+        if step < DAY and timeline.calendar and not self.gathers:
             return pd.DatetimeIndex(ts)
         times = pd.DatetimeIndex(ts) if step < DAY else _dates(ts, offset, self.zone)
         frequency = pd.tseries.frequencies.to_offset(timeline.frequency)
-        if timeline.frequency == "B":
+        if timeline.frequency == "B" or not len(times):
             return times
         if isinstance(frequency, pd.offsets.Tick | pd.offsets.Day):
-            nearest = self.anchor + np.rint((times - self.anchor) / step).astype(np.int64) * step
-            return nearest.where(abs(times - nearest) <= JITTER * step).as_unit("us")
-        starts = timeline.frequency.split("-")[0].endswith("S")  # MS, QS and YS
-        return (times + DAY - frequency if starts else times - DAY + frequency).as_unit("us")
+            return self._on_even_steps(times)
+        return self._in_periods(times, frequency)
+
+    def _on_even_steps(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        step = self.timeline.step.as_unit("us").to_timedelta64()
+        since = (times - self.anchor).as_unit("us").to_numpy()
+        if self.gathers:
+            steps = -(-since // step) if step < DAY else since // step
+            return pd.DatetimeIndex(self.anchor.as_unit("us").to_datetime64() + steps * step)
+        early = (since + step // 2) % step - step // 2
+        return (times - early).where(abs(early) <= JITTER * step).as_unit("us")
+
+    def _in_periods(self, dates: pd.DatetimeIndex, frequency: pd.DateOffset) -> pd.DatetimeIndex:
+        """Each date's week, month, quarter or year, which is stamped with its start or its end."""
+        timeline = self.timeline
+        margin = 2 * timeline.step * max(len(timeline.days), 1)
+        first = self.anchor.replace(day=1) if timeline.days else self.anchor
+        periods_back = int((first - dates.min()) / timeline.step) + 2
+        grid = timeline.grid(first - periods_back * frequency, dates.max() + margin).as_unit("us")
+        if timeline.days:
+            nearest = grid[grid.get_indexer(dates, method="nearest")]
+            return (
+                nearest
+                if self.gathers
+                else nearest.where(abs(dates - nearest) <= timeline.step / 3)
+            )
+        if _stamps_starts(timeline.frequency):
+            return grid[grid.searchsorted(dates, side="right") - 1]
+        return grid[grid.searchsorted(dates)]
 
 
 def infer_timing(
-    times: pd.DataFrame, kind: str, series: list[str], settings: SourceSettings
+    times: pd.DataFrame,
+    kind: str,
+    series: list[str],
+    settings: SourceSettings,
+    format1: bool = False,
+    check_size: bool = True,
 ) -> Timing:
-    """`times` holds the distinct `ts` and `utc_offset` of the rows, in order."""
+    """`times` holds the distinct `ts` and `utc_offset` of the rows, in order.
+
+    A dataset of `format1` gets only the grids that release 0.1.0 knew, as its models did.
+    """
     ts, offset = times["ts"], times["utc_offset"]
-    step = _given_step(settings.frequency) if settings.frequency else _usual_step(ts)
+    step = (
+        Timeline(frequency=settings.frequency).step
+        if settings.frequency
+        else _usual_step(ts, format1)
+    )
     zone = settings.timezone or _zone(ts, offset)
     warnings = []
     if step < DAY and offset.isna().any() and offset.notna().any():
@@ -81,23 +116,32 @@ def infer_timing(
     named = settings.calendar or (_market_of(series) if kind == "prices" else None)
     market_zone = exchange(named).timezone if named and not named.startswith("24/") else None
     if step < DAY:
-        timeline = Timeline(frequency=settings.frequency or _name(step), timezone=zone)
+        timeline = Timeline(frequency=settings.frequency or name_of(step), timezone=zone)
         placed = pd.DatetimeIndex(ts)
         dates = timeline.local(placed).normalize()
     else:
         dates = _dates(ts, offset, market_zone)
         placed = dates.unique().sort_values()
-        timeline = Timeline(frequency=settings.frequency or _daily_frequency(placed, step))
-    if step <= DAY and (kind == "prices" or settings.calendar):
+        timeline = _given(settings.frequency, format1) or slow_timeline(placed, step, format1)
+    gathers = kind == "series" and bool(settings.aggregate)
+    # Currencies and futures trade round the clock, in sessions that no exchange's dates describe.
+    all_day = step < DAY and not (format1 or named) and timeline.local(placed).hour.nunique() > 20
+    if step <= DAY and (settings.calendar or (kind == "prices" and not all_day)):
         # Some exports repeat the last prices on holidays, which must not pass for sessions.
         traded = dates[times["moved"].to_numpy()].unique()
-        calendar = settings.calendar or _find_calendar(traded, named)
+        calendar = settings.calendar or _find_calendar(traded, named, format1)
         if calendar == "24/5" and not settings.calendar:
             warnings.append(
                 "These dates match no one exchange, so every weekday counts as a session, "
                 "holidays too. Set calendar, such as calendar=XLON."
             )
         timeline = _on_sessions(timeline, placed, calendar)
+    elif step <= DAY and not (format1 or gathers or (step == DAY and settings.frequency)):
+        if timeline.frequency == "B" and (closed := _closed_on_holidays(placed)):
+            timeline = Timeline(frequency="B", calendar=closed)
+        else:
+            on_grid = Timing(timeline, zone, _anchor(placed, timeline), placed[0], market_zone)
+            timeline = with_open_hours(timeline, on_grid.place(ts, offset).dropna())
     if timeline.calendar not in (None, "24/5"):
         market = exchange(str(timeline.calendar))
         market_zone = market.timezone
@@ -106,26 +150,40 @@ def infer_timing(
                 f"A row is dated {dates.max():%Y-%m-%d}. If that is a slip, correct it or set end. "
                 f"{market.ran_out()}"
             )
-    _check_size(timeline, placed, len(series))
-    return Timing(timeline, market_zone or zone, _anchor(placed, step), market_zone, warnings)
+    if check_size:
+        _check_size(timeline, placed, len(series), gathers)
+    anchor = _midnight(placed[0], timeline) if gathers and step < DAY else _anchor(placed, timeline)
+    timing = Timing(
+        timeline, market_zone or zone, anchor, placed[0], market_zone, warnings, gathers
+    )
+    if step > DAY and kind == "series" and not gathers:
+        _note_moved_dates(timing, placed)
+    return timing
 
 
-def _given_step(frequency: str) -> pd.Timedelta:
-    try:
-        return Timeline(frequency=frequency).step
-    except ValueError:
-        raise UserError(
-            f"frequency={frequency!r} is not one such as 15min, h, D, B or MS."
-        ) from None
+def _given(frequency: str | None, format1: bool) -> Timeline | None:
+    if frequency in ("SMS", "SME") and not format1:
+        return Timeline(frequency="MS", days=(1, 15) if frequency == "SMS" else (15, 31))
+    return Timeline(frequency=frequency) if frequency else None
 
 
-def _usual_step(ts: pd.Series) -> pd.Timedelta:
+def _note_moved_dates(timing: Timing, dates: pd.DatetimeIndex) -> None:
+    steps = timing.place(dates.to_series(), pd.Series(np.nan, dates))
+    if (moved := steps.notna() & (steps != dates)).any():
+        timing.warnings.append(
+            f"{moved.sum():,} date(s) are moved onto the grid, as {dates[moved][-1]:%Y-%m-%d} to "
+            f"{steps[moved][-1]:%Y-%m-%d}."
+        )
+
+
+def _usual_step(ts: pd.Series, format1: bool) -> pd.Timedelta:
     gaps = ts.drop_duplicates().diff().dropna() / SECOND
     if gaps.empty:
         return DAY
     if gaps.median() > 0.8 * 86400:
         days = (gaps / 86400).round().clip(lower=1)
-        return DAY if days.min() == 1 and days.median() <= 4 else round(days.median()) * DAY
+        on_some_days = days.min() == 1 or (not format1 and (days % days.min() > 0).mean() > 0.1)
+        return DAY if on_some_days and days.median() <= 4 else round(days.median()) * DAY
     # The shortest common gap. If none is common, the logger's clock wobbles.
     shares = gaps.value_counts(normalize=True)
     common = shares.index[shares >= 0.2]
@@ -134,7 +192,7 @@ def _usual_step(ts: pd.Series) -> pd.Timedelta:
     return (nearest if abs(nearest - usual) <= JITTER * nearest else usual) * SECOND
 
 
-def _name(step: pd.Timedelta) -> str:
+def name_of(step: pd.Timedelta) -> str:
     return pd.tseries.frequencies.to_offset(step).freqstr
 
 
@@ -158,15 +216,8 @@ def _dates(ts: pd.Series, offset: pd.Series, zone: str | None) -> pd.DatetimeInd
     return wall.normalize().as_unit("us")
 
 
-def _daily_frequency(days: pd.DatetimeIndex, step: pd.Timedelta) -> str:
-    if step == DAY:
-        return "B" if len(days) > 5 and (days.day_of_week < 5).mean() > 0.98 else "D"
-    if step == 7 * DAY and days.day_of_week.nunique() > 1:  # the last session of each week
-        return f"W-{days.day_name().value_counts().index[0][:3].upper()}"
-    months = {1: "M", 3: "Q", 12: "Y"}.get(round(step / DAY / 30.4)) if step >= 28 * DAY else None
-    if months and (step > 28 * DAY or days.day_of_week.nunique() > 1):
-        return months + ("S" if np.median(days.day) <= 15 else "E")
-    return f"{step.days}D"
+def _stamps_starts(frequency: str) -> bool:
+    return frequency.split("-")[0].endswith("S")  # MS, QS and YS
 
 
 def _market_of(series: list[str]) -> str | None:
@@ -176,16 +227,42 @@ def _market_of(series: list[str]) -> str | None:
     return suffixes.iloc[0] if suffixes.nunique(dropna=False) == 1 else None
 
 
-def _find_calendar(days: pd.DatetimeIndex, by_codes: str | None) -> str:
+def _find_calendar(days: pd.DatetimeIndex, by_codes: str | None, format1: bool) -> str:
     """The first exchange on whose holidays hardly any of these days fall."""
     if by_codes == "24/7" or (days.day_of_week >= 5).sum() > 0.15 * len(days):
         return "24/7"
     for name in [by_codes] if by_codes else ["XNYS", "XSHG"]:
         market = exchange(name)
         covered = days[(days >= market.first) & (days <= market.last)]
-        if (~covered.isin(market.sessions)).sum() <= (0.01 if by_codes else 0.003) * len(covered):
+        allowed = 0.01 if by_codes else 0.003
+        # A foreign suffix is believed unless its rows simply fill every weekday.
+        if by_codes not in (None, "XSHG") and not format1 and _skips_weekdays(covered):
+            allowed = 0.05
+        if (~covered.isin(market.sessions)).sum() <= allowed * len(covered):
             return name
     return "24/5"
+
+
+def _skips_weekdays(days: pd.DatetimeIndex) -> bool:
+    return len(days) > 0 and len(pd.bdate_range(days.min(), days.max())) > len(days)
+
+
+def _closed_on_holidays(days: pd.DatetimeIndex) -> str | None:
+    """The exchange whose holidays are the weekdays without a row, as for a fund's net value."""
+    missing = pd.bdate_range(days[0], days[-1]).difference(days)
+    open_on = set((days.month * 100 + days.day).tolist())
+    for name, holidays in FIXED_HOLIDAYS.items() if len(missing) >= 3 else ():
+        if not open_on.isdisjoint(holidays):
+            continue
+        market = exchange(name)
+        if days[0] < market.first or days[-1] + 30 * DAY > market.last:
+            continue
+        if (
+            days.isin(market.sessions).mean() > 0.997
+            and missing.isin(market.sessions).mean() < 0.25
+        ):
+            return name
+    return None
 
 
 def _on_sessions(timeline: Timeline, times: pd.DatetimeIndex, calendar: str) -> Timeline:
@@ -203,8 +280,24 @@ def _on_sessions(timeline: Timeline, times: pd.DatetimeIndex, calendar: str) -> 
     return Timeline(frequency=timeline.frequency, calendar=calendar, timezone=zone, bars=bars)
 
 
-def _anchor(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.Timestamp:
-    epoch = pd.Timestamp(0).as_unit("us")
+def _midnight(time: pd.Timestamp, timeline: Timeline) -> pd.Timestamp:
+    local = timeline.local(pd.DatetimeIndex([time]))[0]
+    return time - (local - local.normalize())
+
+
+def _anchor(times: pd.DatetimeIndex, timeline: Timeline) -> pd.Timestamp:
+    epoch, step = pd.Timestamp(0).as_unit("us"), timeline.step
+    frequency = pd.tseries.frequencies.to_offset(timeline.frequency)
+    if step > DAY and not isinstance(frequency, pd.offsets.Tick | pd.offsets.Day):
+        # Of every second month, say, the rows show which.
+        roll = (
+            frequency.base.rollback
+            if _stamps_starts(timeline.frequency)
+            else frequency.base.rollforward
+        )
+        periods = pd.date_range(roll(times[0]), roll(times[-1]), freq=frequency.base)
+        phases = periods.get_indexer(pd.DatetimeIndex(map(roll, times[-200:]))) % frequency.n
+        return periods[np.bincount(phases).argmax()]
     phases = ((times - epoch) % step).value_counts()
     if phases.iloc[0] > len(times) / 2:
         return epoch + phases.index[0]
@@ -213,10 +306,10 @@ def _anchor(times: pd.DatetimeIndex, step: pd.Timedelta) -> pd.Timestamp:
     return epoch + round(turn / (2 * np.pi) * 12) * step / 12
 
 
-def _check_size(timeline: Timeline, times: pd.DatetimeIndex, series: int) -> None:
+def _check_size(timeline: Timeline, times: pd.DatetimeIndex, series: int, gathers: bool) -> None:
     span = times[-1] - times[0]
     steps = int(span / DAY * len(timeline.bars) if timeline.bars else span / timeline.step) + 1
-    sparse = steps > max(20 * len(times), 20_000)
+    sparse = steps > max(20 * len(times), 20_000) and not gathers
     if sparse or steps > limits.GRID_STEPS or steps * series > limits.GRID_CELLS:
         at = int(np.diff(times).argmax())
         raise UserError(
@@ -224,5 +317,6 @@ def _check_size(timeline: Timeline, times: pd.DatetimeIndex, series: int) -> Non
             f"{series:,} series, with rows at {len(times):,}. The limits are "
             f"{limits.GRID_STEPS:,} steps, {limits.GRID_CELLS:,} cells, and 20 steps for each "
             f"with a row. The longest gap is from {times[at]} to {times[at + 1]}. Correct a "
-            "stray timestamp, or set start or end."
+            "stray timestamp, or set start or end. If the rows are events, set frequency and "
+            "aggregate."
         )

@@ -17,6 +17,9 @@ A_SHARE = re.compile(
 )
 # A bare code's first digits tell its exchange. Shanghai's indices reuse Shenzhen's 000xxx.
 PREFIXES = (("BJ", ("4", "8", "92")), ("SH", ("5", "6", "9", "11")), ("SZ", ("0", "1", "2", "3")))
+IN_USE = re.compile(r"00[0-4]|1[0-35-8]|20[01]|30[0-2]|399|4[0-3]|5|60|68|8[0-9]|90|92|93")
+DIGITS = {"HK": 4, "T": 4, "TW": 4, "TWO": 4}  # other exchanges that number their stocks use six
+FOREIGN = re.compile(r"(?<![^\W_])\d{4,6}\.(?:KS|KQ|HK|TW|TWO|T|BO|NS|SI|KL|SR)(?![^\W_])")
 INDEX_NAME = re.compile("指数|综指|上证|中证|沪深|科创50")
 COIN = re.compile(r"[A-Z0-9]{2,10}([-/_](USD|EUR)|[-/_]?(USDT|USDC|BUSD|BTC))")
 _FILLER = "|".join([*WORDS["filler"], *(word for word in BASES if not word.isdigit())])
@@ -27,17 +30,33 @@ _NOT_TICKER = re.compile(
 
 
 def spell_codes(
-    codes: Sequence[str], names: Sequence[str], file_code: str, chinese: bool
+    codes: Sequence[str],
+    names: Sequence[str],
+    file_code: str,
+    chinese: bool,
+    exchange: str | None = None,
+    format1: bool = False,
 ) -> list[str]:
-    """`chinese` says that short numbers are A-share codes which lost their leading zeros."""
+    """`chinese` says that short numbers are A-share codes which lost their leading zeros.
+
+    `exchange` is the suffix of the codes that have none.
+    """
     codes = [re.sub(r"""^[\s'="]+|(\.0)?[\s"]*$""", "", code).upper() for code in codes]
+    if exchange:
+        return [_listed_on(code, exchange.upper()) for code in codes]
     padded = chinese or any(map(A_SHARE.fullmatch, [*codes, file_code]))
-    return [
-        spell(
-            code.zfill(6) if padded and re.fullmatch(r"[1-9]\d*", code) else code, name, file_code
-        )
-        for code, name in zip(codes, names, strict=True)
-    ]
+    full = [c.zfill(6) if padded and re.fullmatch(r"[1-9]\d*", c) else c for c in codes]
+    bare = [code for code in full if re.fullmatch(r"\d{6}", code)]
+    if not format1 and 2 * sum(not IN_USE.match(code) for code in bare) > len(full):
+        return [code if code.isdigit() else spell(code) for code in codes]
+    return [spell(code, name, file_code) for code, name in zip(full, names, strict=True)]
+
+
+def _listed_on(code: str, exchange: str) -> str:
+    if not code or "." in code or (A_SHARE.fullmatch(code) and not code.isdigit()):
+        return spell(code)
+    digits = code.lstrip("0").zfill(DIGITS.get(exchange, 6)) if code.isdigit() else code
+    return spell(f"{digits}.{exchange}")
 
 
 @lru_cache(maxsize=50_000)
@@ -55,7 +74,7 @@ def spell(code: str, name: str = "", file_code: str = "") -> str:
     return next((f"{digits}.{at}" for at, starts in PREFIXES if digits.startswith(starts)), digits)
 
 
-def code_in_name(path: str, remarks: Sequence[str] = ()) -> str:
+def code_in_name(path: str, remarks: Sequence[str] = (), format1: bool = False) -> str:
     """The code that a file is named after, or else its title, workbook, archive or folder."""
     folder = "".join(path.upper().split("/")[-2:-1])
     if partition := re.fullmatch(r"(?:\w*CODE|SYMBOL|TICKER)=(.+)", folder):
@@ -64,9 +83,13 @@ def code_in_name(path: str, remarks: Sequence[str] = ()) -> str:
         stem = re.sub(r"(?i)(\.(csv|tsv|txt|gz|zip|parquet|pq|xlsx?))+$", "", part)
         if netease := re.fullmatch(r"([01])(\d{6})", stem):
             return f"{netease[2]}.{'SZ' if netease[1] == '1' else 'SH'}"
+        if not format1 and (foreign := FOREIGN.search(stem.upper())):
+            return foreign.group()
         match = A_SHARE.search(stem.upper())
-        if match and not re.fullmatch(r"(199|20[1-9])\d(0[1-9]|1[0-2])", match.group()):
+        if match and _is_a_code(match, stem, format1):
             return _with_exchange(match.group(), stem, folder)
+        if not format1:  # TradingView puts the interval after a comma
+            stem = re.sub(r", ?\d*[A-Z]?(_.*| ?\(\d+\))?$", "", stem)
         if depth == 0 and remarks and A_SHARE.fullmatch(remarks[0]):
             return remarks[0]
         if A_SHARE.fullmatch(folder) and not folder.isdigit() and stem.isascii():
@@ -76,6 +99,18 @@ def code_in_name(path: str, remarks: Sequence[str] = ()) -> str:
         if ticker := re.sub(r"[\s_]+", "_", _NOT_TICKER.sub("", stem)).strip("-_."):
             return ticker.upper()
     return "PRICES"
+
+
+def _is_a_code(match: re.Match, stem: str, format1: bool) -> bool:
+    """Six digits may be a month or a day, as in `AAPL_202401` and `SPX_until231218`."""
+    digits = match.group()
+    if re.fullmatch(r"(199|20[1-9])\d(0[1-9]|1[0-2])", digits):
+        return False
+    if format1 or not digits.isdigit() or digits == stem:
+        return True
+    like_a_day = re.fullmatch(r"[12]\d(0[1-9]|1[0-2])[0-3]\d", digits)
+    beside_a_ticker = re.search(r"(?<![A-Za-z])[A-Z]{2,5}(?![A-Za-z])", _NOT_TICKER.sub("", stem))
+    return bool(IN_USE.match(digits)) and not (like_a_day and beside_a_ticker)
 
 
 def _with_exchange(code: str, stem: str, folder: str) -> str:

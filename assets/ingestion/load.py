@@ -11,11 +11,21 @@ from cyclecast.assets.ingestion import pool
 from cyclecast.assets.ingestion.feeds.pull import pull
 from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, find_files, path_of
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
-from cyclecast.assets.ingestion.reading import NotData, Reading
+from cyclecast.assets.ingestion.reading import (
+    COVARIATES,
+    LAYOUTS,
+    NotData,
+    Precedent,
+    Reading,
+    parse_layouts,
+)
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
 from cyclecast.assets.project import Project
-from cyclecast.assets.storage.raw import FileRecord, Load, count_rows, file_records
+from cyclecast.assets.storage.raw import FileRecord, Load, count_rows, file_records, is_format1
+from cyclecast.assets.storage.raw_covariates import CovariateLoad
 from cyclecast.models.errors import UserError
+
+KINDS = ("prices", "series")
 
 
 @dataclass
@@ -84,6 +94,7 @@ class _Loader:
         self.load, self.settings, self.known, self.result = load, settings, known, result
         self.digest = settings.digest(READING)
         self.merger = Merger(load, settings)
+        self.covariates = CovariateLoad(load)
         self.records: dict[str, FileRecord] = {}  # those to be saved
         self.batch: list[tuple[str, Reading]] = []
         self.dropped = False
@@ -94,6 +105,9 @@ class _Loader:
             if record.holds in ("prices", "series") and record.settings == self.digest
         )
         self.kind: str | None = settings.kind or max(held, key=held.__getitem__, default=None)
+        layouts = (record.layouts for record in known.values() if record.settings == self.digest)
+        format1 = is_format1(load.connection, load.dataset)
+        self.precedent = Precedent(self.kind, parse_layouts(layouts), format1)
 
     def drop_unlisted(self, project: Project, files: list[DataFile]) -> None:
         """A file that is still on disk but no longer among the paths takes its rows with it."""
@@ -104,7 +118,7 @@ class _Loader:
         self.load.expect(
             pd.DataFrame([_span(key, pd.Timestamp.min, pd.Timestamp.max) for key in unlisted])
         )
-        self.load.drop_files(["files", "quarantine", *SIDE_TABLES], unlisted)
+        self.load.drop_files(["files", "quarantine", COVARIATES, *SIDE_TABLES], unlisted)
         self.result.notes.append(f"{len(unlisted)} file(s) left the paths, and so did their rows.")
         # The other files may hold some of the same rows.
         self.known = {key: replace(record, sha256="") for key, record in self.known.items()}
@@ -119,6 +133,7 @@ class _Loader:
                 waiting = 0
         self._store_batch()
         self.load.withdraw_unconfirmed()
+        self.covariates.finish()
         self.load.save_records(list(self.records.values()))
         self._report(files)
         if self.result.files_read or self.dropped:
@@ -135,9 +150,9 @@ class _Loader:
         alone = len(files) == 1
         while jobs and not self.kind:
             job = jobs.popleft()
-            yield job[0], pool.attempt(job, self.settings, None, alone)
+            yield job[0], pool.attempt(job, self.settings, self.precedent, alone)
         self.load.leave_cores(pool.workers_for(len(jobs)))
-        attempts = pool.attempt_all(list(jobs), self.settings, self.kind, alone)
+        attempts = pool.attempt_all(list(jobs), self.settings, self.precedent, alone)
         yield from zip((file for file, _ in jobs), attempts, strict=True)
 
     def _take(self, file: DataFile, attempt: pool.Attempt) -> int:
@@ -156,6 +171,9 @@ class _Loader:
             if attempt.readings:
                 self._check_kind(attempt.readings, file.key)
                 self.records[file.key] = _described(record, attempt.readings, self.load.id)
+                if file.key in self.known:
+                    misread = old.settings != record.settings
+                    self.covariates.read_again(file.key, old.first_ts if misread else None)
                 self.batch += [(file.key, reading) for reading in attempt.readings]
                 return sum(len(reading.rows) for reading in attempt.readings)
         except OSError as error:
@@ -168,8 +186,8 @@ class _Loader:
         return 0
 
     def _check_kind(self, readings: list[Reading], key: str) -> None:
-        for kind in (reading.table for reading in readings if reading.table not in SIDE_TABLES):
-            self.kind = self.kind or kind
+        for kind in (reading.table for reading in readings if reading.table in KINDS):
+            self.kind = self.precedent.kind = self.kind or kind
             if kind != self.kind:
                 records = (self.known | self.records).values()
                 other = next((record.file for record in records if record.holds == self.kind), key)
@@ -182,33 +200,47 @@ class _Loader:
         batch, self.batch = self.batch, []
         again = [key for key in dict(batch) if key in self.known]
         self.load.drop_files(["quarantine"], again)
+        self._expect_misread(again)
         for table in dict.fromkeys(reading.table for _, reading in batch):
-            parts = [(key, reading.rows) for key, reading in batch if reading.table == table]
-            rows = pd.concat([rows for _, rows in parts], ignore_index=True)
-            rows["file"] = pd.Index([key for key, _ in parts]).repeat(
-                [len(rows) for _, rows in parts]
-            )
-            if table in SIDE_TABLES:
-                self.load.store_side_table(table, rows)
-            else:
-                self._expect_again(rows, again)
-                self.merger.merge(rows, table)
+            parts = [(key, reading) for key, reading in batch if reading.table == table]
+            rows = pd.concat([reading.rows for _, reading in parts], ignore_index=True)
+            lengths = [len(reading.rows) for _, reading in parts]
+            rows["file"] = pd.Index([key for key, _ in parts]).repeat(lengths)
+            if table == COVARIATES:
+                rows["part"] = pd.Index([reading.part for _, reading in parts]).repeat(lengths)
+            self._store(table, rows, again)
+            for key, reading in parts:
+                named = {"file": key} | ({"part": reading.part} if table == COVARIATES else {})
+                for build in reading.later:
+                    self._store(table, build().assign(**named), again)
         for key, cause in self.merger.clashes.items():
             self.records[key].refusal = cause
         self.load.quarantine(
             [rows.assign(file=key) for key, reading in batch for rows in reading.rejected]
         )
 
+    def _store(self, table: str, rows: pd.DataFrame, again: list[str]) -> None:
+        if table == COVARIATES:
+            self.covariates.add(rows)
+        elif table in SIDE_TABLES:
+            self.load.store_side_table(table, rows)
+        else:
+            self._expect_again(rows, again)
+            self.merger.merge(rows, table)
+
     def _expect_again(self, rows: pd.DataFrame, again: list[str]) -> None:
         """A file that is read again withdraws the rows it no longer has.
 
         That holds only between each series' new first and last rows: a rolling export drops its
-        oldest rows without meaning that they were wrong. New settings may change any key.
+        oldest rows without meaning that they were wrong.
         """
         if not again:
             return
         times = rows[rows["file"].isin(again)].groupby(["file", "series_id"], as_index=False)["ts"]
         self.load.expect(times.agg(first_ts="min", last_ts="max"))
+
+    def _expect_misread(self, again: list[str]) -> None:
+        """New settings may change any key."""
         old = [
             self.known[key]
             for key in again
@@ -259,16 +291,18 @@ def _span(file: str, first: object, last: object) -> dict[str, object]:
 
 
 def _described(record: FileRecord, readings: list[Reading], load_id: int) -> FileRecord:
-    main = max(readings, key=lambda reading: (reading.table not in SIDE_TABLES, len(reading.rows)))
-    times = [reading.rows["ts"].to_numpy() for reading in readings if len(reading.rows)]
+    main = max(readings, key=lambda reading: (reading.table in KINDS, len(reading.rows)))
+    times = [time for reading in readings for time in reading.span or ()]
+    layouts = {reading.layout.model_dump_json(): reading.layout for reading in readings}
     return replace(
         record,
         load_id=load_id,
         refusal=None,
         holds=main.table,
-        layout=main.layout,
+        layout=main.shape,
+        layouts=LAYOUTS.dump_json(list(layouts.values()), exclude_defaults=True).decode(),
         columns=json.dumps(main.columns, ensure_ascii=False),
         notes="\n".join(dict.fromkeys(note for reading in readings for note in reading.notes)),
-        first_ts=pd.Timestamp(min(ts.min() for ts in times)),
-        last_ts=pd.Timestamp(max(ts.max() for ts in times)),
+        first_ts=min(times, default=None),
+        last_ts=max(times, default=None),
     )

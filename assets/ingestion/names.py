@@ -4,9 +4,11 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.resources import files
+from typing import Any
+from zoneinfo import available_timezones
 
 from cyclecast.models.errors import UserError
 
@@ -14,6 +16,7 @@ _TABLE = tomllib.loads((files(__package__) / "names.toml").read_text(encoding="u
 BASES = {word: basis for basis, words in _TABLE["basis"].items() for word in words}
 WORDS: dict[str, list[str]] = _TABLE["words"]
 ZONE_HOURS: dict[str, int] = _TABLE["zones"]
+UNITS: dict[str, Any] = _TABLE["units"]
 
 
 @lru_cache(maxsize=50_000)
@@ -25,9 +28,16 @@ def plain(header: str) -> str:
     )
 
 
+def _plain_lists(lists: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {key: [plain(name) for name in names] for key, names in lists.items()}
+
+
+FORMAT_1_MEANINGS, _LATER = _plain_lists(_TABLE["meanings"]), _plain_lists(_TABLE["later_meanings"])
 MEANINGS = {
-    meaning: [plain(name) for name in names] for meaning, names in _TABLE["meanings"].items()
+    meaning: [*FORMAT_1_MEANINGS.get(meaning, []), *_LATER.get(meaning, [])]
+    for meaning in FORMAT_1_MEANINGS | _LATER
 }
+ROLES = _plain_lists(_TABLE["roles"])
 KNOWN = {name for names in MEANINGS.values() for name in names}
 TICKER = re.compile(r"\^?[A-Z]{1,5}([-.][A-Z]{1,3})?|\d{4,6}(\.[A-Z]{1,2})?")
 
@@ -42,6 +52,10 @@ class Vendor:
     applied: Sequence[str] = ()
     subtracts: bool = False  # its adjusted prices have dividends subtracted, not divided out
     header: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    columns: dict[str, str] = field(default_factory=dict)
+    shares: dict[str, list[str]] = field(default_factory=dict)
+    signed: bool = False  # a negative close is the middle of the quotes, on a day without trades
     not_data: str = ""  # what the file is instead
 
 
@@ -67,7 +81,9 @@ def _are_tickers(headers: Sequence[str]) -> bool:
     return 2 * tickers > len(headers) and set(MEANINGS["close"]).isdisjoint(map(plain, headers))
 
 
-def find_columns(headers: Sequence[str], mapping: dict[str, str]) -> dict[str, list[int]]:
+def find_columns(
+    headers: Sequence[str], mapping: dict[str, str], format1: bool = False
+) -> dict[str, list[int]]:
     """For each meaning that is present, the positions of the columns with its best name."""
     positions: dict[str, list[int]] = {}
     companies = WORDS["tickers"] if _are_tickers(headers) else []
@@ -79,7 +95,7 @@ def find_columns(headers: Sequence[str], mapping: dict[str, str]) -> dict[str, l
         exact = [position for position, text in enumerate(headers) if text == header]
         if chosen := exact or positions.get(plain(header)):
             found[meaning] = chosen
-    for meaning, names in MEANINGS.items():
+    for meaning, names in (FORMAT_1_MEANINGS if format1 else MEANINGS).items():
         taken = {position for chosen in found.values() for position in chosen}
         free = (positions[name] for name in names if name in positions)
         best = next((chosen for chosen in free if taken.isdisjoint(chosen)), None)
@@ -95,6 +111,46 @@ def field_in_name(stem: str) -> str | None:
     words = re.findall(r"[^\W\d_]+", stem)
     endings = (plain("".join(words[at:])) for at in range(len(words)))
     return next((key for end in endings for key, names in MEANINGS.items() if end in names), None)
+
+
+@lru_cache(maxsize=50_000)
+def words_of(header: str) -> tuple[str, ...]:
+    """`storeID` and `Store Id (new)` both begin with `store` and `id`."""
+    text = re.sub(r"\(.*?\)|\[.*?\]", "", unicodedata.normalize("NFKC", header))
+    return tuple(
+        word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]+", text)
+    )
+
+
+def names_an_owner(header: str) -> bool:
+    """Whether a header names what has series of its own: `store`, `item_nbr`, `load_area`."""
+    words = [word for word in words_of(header) if word not in (*ROLES["id"], *ROLES["number"])]
+    owners = (*ROLES["owner"], *ROLES["variable"])
+    name = re.sub("(id|编号|编码|名称|代码)$", "", plain(header))
+    return name in owners or (0 < len(words) <= 2 and words[-1] in owners)
+
+
+def names_an_id(header: str) -> bool:
+    is_code = plain(header) in MEANINGS["code"] or plain(header).endswith(("编号", "编码", "代码"))
+    return is_code or names_an_owner(header) or (words_of(header) or ("",))[-1] in ROLES["id"]
+
+
+def is_listed(name: str, listed: Sequence[str]) -> bool:
+    """Whether a setting lists a series, by its whole name or by its column's."""
+    return any(name == each or name.endswith(f"/{each}") for each in listed)
+
+
+def zone_in(header: str) -> str | None:
+    """The time zone that a header names beyond doubt."""
+    if named := re.search(r"[A-Z][a-z]+/[A-Z][A-Za-z_]+", header):
+        return named.group() if named.group() in available_timezones() else None
+    if fixed := re.search(r"(?i)(?:utc|gmt) ?([-+])0?(\d\d?)(?::?00)?(?![\d:])", header):
+        sign = "+" if fixed[1] == "-" else "-"  # these names count westwards
+        return f"Etc/GMT{sign}{fixed[2]}" if int(fixed[2]) <= 12 else None
+    for spelling, zone in _TABLE["zones_in_headers"].items():
+        if re.search(rf"(?i)(?<![a-z]){spelling}(?![-+a-z])", header):
+            return zone
+    return None
 
 
 def stated_basis(text: str) -> str | None:

@@ -10,7 +10,7 @@ from functools import partial
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.files import DataFile
 from cyclecast.assets.ingestion.read import read_file
-from cyclecast.assets.ingestion.reading import Reading
+from cyclecast.assets.ingestion.reading import Precedent, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.errors import UserError
 
@@ -31,7 +31,7 @@ class Attempt:
 Job = tuple[DataFile, str]  # and the hash of contents that need not be read again
 
 
-def attempt(job: Job, settings: SourceSettings, kind: str | None, alone: bool) -> Attempt:
+def attempt(job: Job, settings: SourceSettings, precedent: Precedent, alone: bool) -> Attempt:
     (file, known), sha256 = job, ""
     try:
         limits.check(file.size, limits.FILE_BYTES, "bytes")
@@ -39,7 +39,7 @@ def attempt(job: Job, settings: SourceSettings, kind: str | None, alone: bool) -
         if (sha256 := hashlib.sha256(data).hexdigest()) == known:
             return Attempt(sha256)
         name = f"{file.path.parent.name}/{file.path.name}"
-        return Attempt(sha256, read_file(name, data, settings, kind, file.table, alone))
+        return Attempt(sha256, read_file(name, data, settings, precedent, file.table, alone))
     except (OSError, UserError) as error:
         return Attempt(sha256, error=error)
 
@@ -52,14 +52,16 @@ def workers_for(files: int) -> int:
 
 
 def attempt_all(
-    jobs: Sequence[Job], settings: SourceSettings, kind: str | None, alone: bool
+    jobs: Sequence[Job], settings: SourceSettings, precedent: Precedent, alone: bool
 ) -> Iterator[Attempt]:
     from loky import ProcessPoolExecutor  # needs no `if __name__` in users' scripts
 
-    read = partial(attempt, settings=settings, kind=kind, alone=alone)
+    read = partial(attempt, settings=settings, precedent=precedent, alone=alone)
     if not (workers := workers_for(len(jobs))):
         yield from map(read, jobs)
         return
+    yield read(jobs[0])  # which sets the precedent for the others
+    jobs = jobs[1:]
     size = min(
         max(TASK_BYTES * len(jobs) // (1 + sum(file.size for file, _ in jobs)), 1), TASK_FILES
     )

@@ -1,25 +1,30 @@
 """Decides what each table in a file is, and reads it."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
 from cyclecast.assets.ingestion.names import MEANINGS, plain
-from cyclecast.assets.ingestion.reading import KEY, NotData, Reading
+from cyclecast.assets.ingestion.reading import KEY, NotData, Precedent, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.ingestion.sheets.across import turned
 from cyclecast.assets.ingestion.sheets.containers import read_sheets
 from cyclecast.assets.ingestion.sheets.header import NoTable
 from cyclecast.assets.ingestion.sheets.sheet import Sheet
+from cyclecast.assets.ingestion.sheets.side_by_side import by_ticker, without_prefixes
+from cyclecast.assets.ingestion.tables.attributes import attribute_ids, read_attributes
+from cyclecast.assets.ingestion.tables.clock import read_clock
+from cyclecast.assets.ingestion.tables.closes import are_stocks, read_closes
+from cyclecast.assets.ingestion.tables.events import as_events
 from cyclecast.assets.ingestion.tables.prices import read_bars
-from cyclecast.assets.ingestion.tables.series import read_channels
+from cyclecast.assets.ingestion.tables.repeats import CONFLICTING, REPEATED
+from cyclecast.assets.ingestion.tables.series import read_series
 from cyclecast.assets.ingestion.tables.side_tables import read_side_table, recognise
-from cyclecast.assets.ingestion.tables.table import CONFLICTING, REPEATED, Table
+from cyclecast.assets.ingestion.tables.table import Table
+from cyclecast.assets.ingestion.tables.values import read_values
 from cyclecast.models.errors import UserError
 
 FAULTS = ("wrong number of cells", "unreadable date", "unreadable number", "no stock code")
@@ -31,25 +36,29 @@ def read_file(
     name: str,
     data: bytes,
     settings: SourceSettings,
-    kind: str | None = None,
+    precedent: Precedent | None = None,
     side: str | None = None,
     alone: bool = True,
 ) -> list[Reading]:
     """Every table of a file, or a UserError that completes the sentence "Cannot read FILE: ".
 
-    `kind` is that of the dataset's other files, and `side` the side table that lists this one.
-    Unless the file is `alone` in its dataset, one that is known to be no data raises NotData.
+    `precedent` is what the dataset's other files were, and learns from this one. `side` is the
+    side table that lists it. Unless the file is `alone` in its dataset, one that is known to be
+    no data raises NotData.
     """
+    precedent = precedent or Precedent(settings.kind)
     readings, origins, passed_over = [], [], {}
     sheets = read_sheets(name, data)
     for whole in sheets:
         inside = whole.name.removeprefix(name.removesuffix(".gz")).strip("/")
         try:
-            for sheet in _by_ticker(whole):
-                reading = _read(Table(sheet, settings, alone and len(sheets) == 1), kind, side)
-                _check(reading)
-                readings.append(reading)
-                origins.append(inside)
+            for sheet in _rearranged(whole, settings, precedent.format1):
+                table = Table(sheet, settings, precedent, alone and len(sheets) == 1)
+                own = _read(table, side)
+                _check(own)
+                precedent.remember(table.layout)
+                readings += own
+                origins += [inside] * len(own)
         except NotData as what:
             passed_over[inside] = what
         except UserError as error:
@@ -58,13 +67,56 @@ def read_file(
             raise UserError(f"in {inside}, {error}" if inside else str(error)) from None
     if passed_over and not readings:
         raise next(iter(passed_over.values()))
-    if not any(len(reading.rows) for reading in readings):
+    if not any(len(reading.rows) or reading.later for reading in readings):
         raise UserError("it has no usable rows.")
     readings[0].notes += [
         f"Passed over {part}: it is {what}." for part, what in passed_over.items()
     ]
     _settle_overlaps(readings, origins)
+    for reading, origin in zip(readings, origins, strict=True):
+        reading.part = origin
     return readings
+
+
+def _rearranged(sheet: Sheet, settings: SourceSettings, format1: bool) -> list[Sheet]:
+    """With one row for each time, and the bars of one stock."""
+    sheet = turned(as_events(sheet, settings), settings.columns, format1)
+    if settings.kind != "series" and not (format1 or settings.targets):
+        sheet = without_prefixes(sheet)
+    return list(by_ticker(sheet))
+
+
+def _read(table: Table, side: str | None) -> list[Reading]:
+    kind, usual = table.settings.kind, table.precedent.kind
+    if table.vendor.not_data and not (side or table.alone):
+        raise NotData(table.vendor.not_data)
+    if not len(table):
+        raise UserError("it has no rows.")
+    has_close = bool(table.found.keys() & {"close", "adj_close"})
+    if not side and not has_close and (usual == "prices" or (not usual and _of_stocks(table))):
+        side = recognise(table)
+    if side:
+        return [read_side_table(table, side)]
+    for meaning, header in table.settings.columns.items():
+        if (
+            table.alone
+            and meaning != "code"
+            and plain(header) not in map(plain, table.sheet.headers)
+        ):
+            raise UserError(
+                f"columns.{meaning} names {header!r}, but its headers are "
+                f"{', '.join(table.sheet.headers[:12])}."
+            )
+    if has_close and kind != "series":
+        return [read_bars(table)]
+    if not table.alone and usual != "prices" and (ids := attribute_ids(table)):
+        return [read_attributes(table, ids)]
+    clock = read_clock(table)
+    values = read_values(table, clock)
+    has_bars = len(table.found.keys() & {"open", "high", "low", "prev_close"}) > 2
+    if kind == "prices" or (not kind and (has_bars or are_stocks(table, clock, values))):
+        return [read_closes(table, clock, values)]
+    return read_series(table, clock, values)
 
 
 def _settle_overlaps(readings: list[Reading], origins: list[str]) -> None:
@@ -92,46 +144,6 @@ def _settle_overlaps(readings: list[Reading], origins: list[str]) -> None:
         reading.rejected.append(aside[["line", "series_id", "ts", "reason"]])
 
 
-def _by_ticker(sheet: Sheet) -> Iterator[Sheet]:
-    """yfinance puts the bars of several tickers side by side."""
-    if not sheet.tickers:
-        yield sheet
-    for ticker in dict.fromkeys(filter(None, sheet.tickers[1:])):
-        own = [0, *(at for at, name in enumerate(sheet.tickers) if at and name == ticker)]
-        listed = np.any([sheet.columns[at].is_valid().to_numpy() for at in own[1:]], axis=0)
-        columns = [sheet.columns[at].filter(listed) for at in own]
-        code = pa.chunked_array([pa.repeat(ticker, listed.sum())])
-        headers = [*(sheet.headers[at] for at in own), "ticker"]
-        if listed.any():
-            yield replace(
-                sheet, headers=headers, columns=[*columns, code], lines=sheet.lines[listed]
-            )
-
-
-def _read(table: Table, usual: str | None, side: str | None) -> Reading:
-    kind = table.settings.kind
-    if table.vendor.not_data and not (side or table.alone):
-        raise NotData(table.vendor.not_data)
-    if not len(table.sheet.lines):
-        raise UserError("it has no rows.")
-    has_close = bool(table.found.keys() & {"close", "adj_close"})
-    if not side and not has_close and (usual == "prices" or (not usual and _of_stocks(table))):
-        side = recognise(table)
-    if side:
-        return read_side_table(table, side)
-    for meaning, header in table.settings.columns.items():
-        if meaning in ("date", "close") and meaning not in table.found:
-            raise UserError(
-                f"columns.{meaning} names {header!r}, but its headers are "
-                f"{', '.join(table.sheet.headers[:12])}."
-            )
-    if has_close and kind != "series":
-        return read_bars(table)
-    if not kind and len(table.found.keys() & {"open", "high", "low", "prev_close"}) > 2:
-        kind = "prices"  # bars whose close has a name that we do not know
-    return read_channels(table, kind, usual)
-
-
 def _of_stocks(table: Table) -> bool:
     """Otherwise a `factor` or `cash` column may be a sensor's or a ledger's."""
     named = A_SHARE.fullmatch(code_in_name(table.sheet.name)) is not None
@@ -139,17 +151,19 @@ def _of_stocks(table: Table) -> bool:
     return named or "code" in table.found or not STOCK_HEADERS.isdisjoint(headers)
 
 
-def _check(reading: Reading) -> None:
-    faults = [rows for rows in reading.rejected if rows["reason"].iloc[0] in FAULTS]
-    if sum(map(len, faults)) > len(reading.rows):
+def _check(readings: list[Reading]) -> None:
+    rejected = [rows for reading in readings for rows in reading.rejected]
+    faults = [rows for rows in rejected if rows["reason"].iloc[0] in FAULTS]
+    usable = sum(len(reading.rows) * (1 + len(reading.later)) for reading in readings)
+    if sum(map(len, faults)) > usable:
         first = max(faults, key=len).iloc[0]
         raise UserError(
             f"most of its rows cannot be read, as line {first['line']} ({first['reason']}): "
             f"{first['text'][:120]!r}. Check the export, or name the columns with "
             "columns.MEANING=HEADER."
         )
-    if reading.table in ("prices", "series") and len(reading.rows):
-        _refuse_stray_time(reading.rows)
+    if readings[0].table == "prices" and len(readings[0].rows):
+        _refuse_stray_time(readings[0].rows)
 
 
 def _refuse_stray_time(rows: pd.DataFrame) -> None:

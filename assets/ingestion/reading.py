@@ -1,22 +1,71 @@
-"""What reading a table gives."""
+"""What reading a table gives, and what the dataset's earlier files tell the next."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
+from pydantic import BaseModel, TypeAdapter
 
 from cyclecast.models.errors import UserError
 
 KEY = ["series_id", "ts", "basis"]
+COVARIATES = "raw_covariates"
+
+
+class Layout(BaseModel):
+    """How a table's columns were understood. Later tables like it are read the same way."""
+
+    ids: list[str] = []  # the headers that name a series
+    values: list[str] = []  # those whose cells were stored
+    bare: str | None = None  # the one whose series go by their id alone
+    roles: dict[str, str] = {}  # header to role, where reading settles it
+    units: dict[str, str] = {}  # header to the unit in which its cells are stored
+    period_minutes: int | None = None  # the length of a numbered period of the day
+
+
+LAYOUTS = TypeAdapter(list[Layout])
+
+
+def parse_layouts(texts: Iterable[str | None]) -> list[Layout]:
+    """The distinct layouts in the JSON of the `files` table."""
+    found = [each for text in dict.fromkeys(texts) if text for each in LAYOUTS.validate_json(text)]
+    return list({layout.model_dump_json(): layout for layout in found}.values())
+
+
+@dataclass
+class Precedent:
+    """A file of one day shows too little to be judged alone, and must not rename a series."""
+
+    kind: str | None = None
+    layouts: list[Layout] = field(default_factory=list)
+    # Stored by release 0.1.0. Its models and ledger know the names and dates that it gave.
+    format1: bool = False
+
+    def layout_for(self, headers: Iterable[str]) -> Layout | None:
+        """The earlier layout whose ids, and most of whose values, are among these headers."""
+        present = set(headers)
+        alike = [layout for layout in self.layouts if present.issuperset(layout.ids)]
+        best = max(alike, key=lambda each: len(present.intersection(each.values)), default=None)
+        return best if best and not present.isdisjoint(best.values) else None
+
+    def remember(self, layout: Layout) -> None:
+        if layout not in self.layouts:
+            self.layouts.append(layout)
 
 
 @dataclass
 class Reading:
-    table: str  # "prices", "series", or a side table
+    table: str  # "prices", "series", COVARIATES or a side table
     rows: pd.DataFrame
     rejected: list[pd.DataFrame]  # rows for the quarantine, one frame for each reason
-    layout: str
+    shape: str  # in words, as in "Tushare, long"
     columns: dict[str, str]  # meaning to header
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+    layout: Layout
+    span: tuple[pd.Timestamp, pd.Timestamp] | None  # the first and last time, if it has any
+    part: str = ""  # the worksheet, or the member of an archive
+    # The rows of a large table's other series, each part built only when it is stored.
+    later: list[Callable[[], pd.DataFrame]] = field(default_factory=list)
 
 
 class NotData(UserError):

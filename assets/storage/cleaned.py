@@ -14,7 +14,11 @@ from cyclecast.models.data.panel import Panel, spread_known
 from cyclecast.models.errors import UserError
 
 INGESTED = ["files", "loads", "raw", "revisions", "quarantine", "factors", "actions", "membership"]
+INGESTED += ["raw_covariates", "format1_datasets"]
 EVER = datetime(1, 1, 1)
+LATEST_COVARIATES = """SELECT concat_ws('/', series_id, name) AS series_id, ts, known,
+        arg_max(value, coalesce(issued_at, '-infinity')) AS value
+    FROM covariates WHERE dataset = $1 AND ts IS NOT NULL AND value IS NOT NULL GROUP BY ALL"""
 
 
 def load_profile(database: Database, name: str) -> Profile | None:
@@ -41,7 +45,7 @@ def load_panel(database: Database, name: str, start: datetime = EVER, bars: bool
             ) USING (series_id) WHERE dataset = $1 AND ts >= $2""",
             [name, start],
         ).fetchnumpy()
-        covariates = _frame(connection, "FROM covariates WHERE dataset = $1", name)
+        covariates = _frame(connection, LATEST_COVARIATES, name)
         membership = _frame(connection, "FROM membership WHERE dataset = $1", name)
     position, observed = pd.factorize(pd.DatetimeIndex(cells["ts"]), sort=True)
     times = profile.timeline.grid(observed[0], observed[-1]).union(observed).as_unit("us")

@@ -1,11 +1,13 @@
 """What cleaning reads from the raw tables and writes to the clean ones."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from cyclecast.assets.storage.database import Connection, insert
+from cyclecast.assets.storage.raw import is_format1
 
 CLEANED = [
     "observations",
@@ -41,6 +43,15 @@ class Cleaning:
 
     def _run(self, sql: str, **values: object) -> Connection:
         return self.connection.execute(sql, {"dataset": self.dataset, **values})
+
+    @property
+    def range(self) -> dict[str, pd.Timestamp]:
+        """The `start` and `end` of the rows that are cleaned."""
+        return self._range
+
+    @cached_property
+    def format1(self) -> bool:
+        return is_format1(self.connection, self.dataset)
 
     def stored_profile(self) -> tuple[str, str] | None:
         """What was last cleaned, and its profile."""
@@ -116,7 +127,8 @@ class Cleaning:
         for _, group in self.series.groupby(self.series["total"].cumsum() // GROUP_ROWS):
             low, high = group["series_id"].iloc[[0, -1]]
             rows = self.connection.sql(
-                f"""SELECT stock, ts, utc_offset::DOUBLE AS utc_offset, raw.rowid AS row, value
+                f"""SELECT stock, ts, utc_offset::DOUBLE AS utc_offset, raw.rowid AS row, value,
+                    volume
                 FROM raw JOIN stocks USING (series_id)
                 WHERE dataset = $dataset AND {IN_RANGE} AND series_id BETWEEN $low AND $high
                 ORDER BY stock, ts""",
@@ -148,6 +160,21 @@ class Cleaning:
         query = """SELECT reason, count(*) FROM quarantine WHERE dataset = $dataset
             GROUP BY 1 ORDER BY 2 DESC, 1"""
         return dict(self._run(query).fetchall())
+
+    def lost_series(self) -> pd.DataFrame:
+        """Those of which every row was set aside, each with its most common `reason`."""
+        return self._run(
+            """WITH kept AS (
+                SELECT series_id FROM series WHERE dataset = $dataset
+                UNION SELECT series_id FROM raw_covariates WHERE dataset = $dataset
+            ), read AS (SELECT series_id FROM raw WHERE dataset = $dataset)
+            SELECT series_id, mode(reason) AS reason
+            FROM quarantine JOIN files USING (dataset, file)
+            WHERE dataset = $dataset AND series_id != '' AND ts IS NOT NULL
+                AND holds IN ('prices', 'series') AND series_id NOT IN (FROM kept)
+                AND (stage = 'cleaning' OR series_id NOT IN (FROM read))
+            GROUP BY 1 ORDER BY 1"""
+        ).fetchdf()
 
     def save_profile(self, inputs: str, profile: str) -> None:
         self._run("DELETE FROM profiles WHERE dataset = $dataset")

@@ -30,6 +30,7 @@ class FileRecord:
     notes: str | None = None
     first_ts: datetime | None = None
     last_ts: datetime | None = None
+    layouts: str | None = None
 
 
 def file_records(connection: Connection, dataset: str) -> dict[str, FileRecord]:
@@ -43,6 +44,12 @@ def file_records(connection: Connection, dataset: str) -> dict[str, FileRecord]:
 def last_load(connection: Connection, dataset: str) -> int:
     query = "SELECT coalesce(max(load_id), 0) FROM loads WHERE dataset = ?"
     return connection.execute(query, [dataset]).fetchall()[0][0]
+
+
+def is_format1(connection: Connection, dataset: str) -> bool:
+    """Whether release 0.1.0 stored the dataset."""
+    query = "FROM format1_datasets WHERE dataset = ?"
+    return bool(connection.execute(query, [dataset]).fetchall())
 
 
 def count_rows(connection: Connection, dataset: str) -> int:

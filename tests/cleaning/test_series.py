@@ -69,9 +69,9 @@ def test_covariates_are_kept_apart_and_known_ones_run_past_the_end(project):
         load(project, targets=["lod"], known_covariates=["holiday"])
 
 
-def test_a_stray_timestamp_in_a_file_of_its_own_is_refused_before_the_grid_is_built(project):
+def test_a_grid_that_would_be_nearly_empty_is_refused_before_it_is_built(project):
     save(project, "a.csv", series(pd.date_range("2024-01-01", periods=50, freq="s")))
-    save(project, "b.csv", "time,load\n1970-01-01 00:00:00,1\n")
+    save(project, "b.csv", series(pd.date_range("1970-01-01", periods=50, freq="s")))
     with pytest.raises(UserError, match="longest gap is from 1970"):
         load(project)
     assert load(project, start="2020-01-01").rows == 50

@@ -55,4 +55,4 @@ def table(project, which, name="d"):
 def read(content, name="data/600036.SH.csv", **settings):
     """The first table of a file, without storing it."""
     data = content.encode() if isinstance(content, str) else content
-    return read_file(name, data, SourceSettings(**settings), settings.get("kind"))[0]
+    return read_file(name, data, SourceSettings(**settings))[0]

@@ -84,6 +84,11 @@ SAVED = {
     "2024-01-12,1234.5,1\n2024-01-15,1240.25,2\n",
     "exported": "dataset,series_id,ts,value,raw_value,factor\n"
     "d,600036.SH,2024-01-12,1234.5,2469,1\nd,600036.SH,2024-01-15,1240.25,1240.25,2\n",
+    "dates across": "code,2024-01-11,2024-01-12,2024-01-15\n600036.SH,,1234.5,1240.25\n",
+    "no header": "2024.01.12,00:00,1230,1235,1229,1234.5,7\n"
+    "2024.01.15,00:00,1235,1241,1233,1240.25,9\n",
+    "prefixed": "Date,600036.SH High,600036.SH Low,600036.SH Close\n"
+    "2024-01-12,1235,1229,1234.5\n2024-01-15,1241,1233,1240.25\n",
     "wide": ",sh.600036\n2024-01-12,1234.5\n2024-01-15,1240.25\n",
 }
 
@@ -107,7 +112,6 @@ REFUSED = {
     "damaged or half-written": gzip.compress(CLEAN.encode())[:-12],
     "damaged, half-written or not text": CLEAN + "\0" * 50,
     "line 3 opens a quote": CLEAN.replace(",200", ',"200') + "2024-01-16,1,1\n",
-    "Transpose": "code,2024-01-10,2024-01-11,2024-01-12\n600036.SH,1,2,3\n",
     "day_first": "date,close\n01/02/2024,1\n01/03/2024,2\n",
     "mix day-first": "date,close\n13/02/2024,1\n02/14/2024,2\n",
     "decimal=": "date;load\n2024-01-01;1,234\n2024-01-02;2,345\n",

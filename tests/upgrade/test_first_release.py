@@ -26,6 +26,12 @@ def in_order(rows):
     return rows.sort_values(list(rows), ignore_index=True).convert_dtypes()
 
 
+def read(name, table, folder):
+    """With the upgrade step for covariates, whose `series_id` was their name."""
+    rows = api.table(name, table, folder=folder)
+    return rows.assign(series_id=rows["name"]) if table == "covariates" else rows
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return unpacked(tmp_path_factory.mktemp("released"))
@@ -40,7 +46,7 @@ def test_every_table_keeps_its_rows(tmp_path):
         stored = {table: released.sql(f"FROM {table}").df() for table in tables}
     assert len(stored["forecasts"]) and len(stored["covariates"])
     for table, before in stored.items():
-        after = pd.concat([api.table(name, table, folder=tmp_path) for name in NAMES])
+        after = pd.concat([read(name, table, tmp_path) for name in NAMES])
         pd.testing.assert_frame_equal(
             in_order(after[list(before)]), in_order(before), check_dtype=False, obj=table
         )
@@ -52,7 +58,7 @@ def test_every_version_gives_the_same_forecasts(folder, name):
 
     expected = pd.read_csv(folder / "expected.csv").query("dataset == @name")
     assert set(api.models(name, folder=folder).version) == set(expected.version)
-    tables = [api.table(name, table, folder=folder) for table in ("clean", "covariates")]
+    tables = [read(name, table, folder) for table in ("clean", "covariates")]
     rows = pd.concat(tables, ignore_index=True)
     uri = f"sqlite:///{folder}/.cyclecast/mlflow.db"
     for version, then in expected.groupby("version"):

@@ -3,19 +3,24 @@
 import re
 from calendar import month_abbr
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cyclecast.assets.ingestion.cells.labels import distinct_texts
 from cyclecast.assets.ingestion.names import ZONE_HOURS
 from cyclecast.models.errors import UserError
 
 MONTHS = {name.lower(): number for number, name in enumerate(month_abbr) if name}
 MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 DATE_LIKE = re.compile(
-    rf"""(?i)[="']*(\d{{1,4}}[-/.年] ?\d\d?[-/.月] ?\d|\d{{4}}([-/年]\d\d?月?|-?q\d)$"""
+    rf"""(?i)[="']*(\d{{1,4}}[-/.年] ?\d\d?[-/.月] ?\d|\d{{4}}([-/年m]\d\d?月?|[- ]?[qh]\d)$"""
+    r"|\d{4}[-/ _年]*(w|week|wk|kw|第) ?\d|\d{4}年.{1,2}季度$"
+    r"|q[1-4][-/ ]\d{4}$|\d\d?[-/.](19|20)\d\d$"
     rf"|1\d{{9}}(\d{{3}})*$|(19|20)\d\d[01]\d[0-3]\d|(\w+,? |\d+[-/ ])?{MONTH}[-/., ]+\d)"
 )
 CLOCK = (
@@ -37,8 +42,15 @@ REWRITES = (
     (r"^(\d{4})$", r"\1-1-1"),
     (rf"^({MONTH})[- ](\d{{4}})$", r"\1 1 \2"),
     (r"(\d)(st|nd|rd|th)\b", r"\1"),
-    *((rf"^(\d{{4}})[- ]?q{quarter + 1}$", rf"\1-{3 * quarter + 1}-1") for quarter in range(4)),
+    (r"^(\d\d?)[-/.](\d{4})$", r"\2-\1-1"),
+    (r"^(q[1-4])[-/ ](\d{4})$", r"\2\1"),
+    *(
+        (rf"^(\d{{4}})([- ]?q{at + 1}|年第?[{at + 1}{name}]季度)$", rf"\1-{3 * at + 1}-1")
+        for at, name in enumerate("一二三四")
+    ),
+    *((rf"^(\d{{4}})[- ]?h{half + 1}$", rf"\1-{6 * half + 1}-1") for half in range(2)),
 )
+WEEK = r"^(?P<year>\d{4})[-/ _年]*(?:w|week|wk|kw|第) ?(?P<week>\d\d?)周?(?:-(?P<day>[1-7]))?$"
 NO_TIME = np.datetime64("NaT", "us")
 
 
@@ -46,6 +58,15 @@ NO_TIME = np.datetime64("NaT", "us")
 class Times:
     wall: np.ndarray  # [rows] datetime64 as the clock showed it, NaT where unreadable
     offset: np.ndarray  # [rows] minutes ahead of UTC, NaN where the cell names no zone
+
+    @classmethod
+    def naive(cls, wall: np.ndarray) -> Self:
+        return cls(wall, np.broadcast_to(np.nan, len(wall)))
+
+    @cached_property
+    def have_hours(self) -> bool:
+        after_midnight = self.wall.astype("M8[us]", copy=False).view(np.int64) % 86_400_000_000
+        return bool((~np.isnat(self.wall[after_midnight > 0])).any())
 
 
 def read_times(column: pa.ChunkedArray, day_first: bool | None) -> Times:
@@ -55,25 +76,64 @@ def read_times(column: pa.ChunkedArray, day_first: bool | None) -> Times:
         return Times(
             wall.to_numpy(), (wall - zoned.tz_convert(None)).total_seconds().to_numpy() / 60
         )
+    if pa.types.is_dictionary(column.type):
+        cells, rows = distinct_texts(column)
+        times = read_times(pa.chunked_array([cells]), day_first)
+        return Times(times.wall[rows], times.offset[rows])
     if pa.types.is_floating(column.type):
         column = pc.round(column).cast(pa.int64(), safe=False)
     if not pa.types.is_temporal(column.type):
         column = column.cast(pa.string())
     try:
         wall = column.cast(pa.timestamp("us"), safe=not pa.types.is_temporal(column.type))
-        return Times(wall.to_numpy(), np.full(len(column), np.nan))
+        return Times.naive(wall.to_numpy())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        cells = column.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
-    times = _parse_distinct(cells.dictionary, day_first)
-    rows = cells.indices.to_numpy()
+        cells, rows = distinct_texts(column)
+    times = _parse_distinct(cells, day_first)
+    if np.isnan(times.offset).all():
+        return Times.naive(times.wall[rows])
     return Times(times.wall[rows], times.offset[rows])
 
 
-def date_in_name(name: str) -> np.datetime64 | None:
-    """The day that a one-day file is named after."""
-    found = re.findall(r"(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)(?!\d)", name)
-    day = pd.to_datetime("".join(found[-1]), errors="coerce") if found else pd.NaT
-    return None if pd.isna(day) else day.as_unit("us").to_datetime64()
+def zone_minutes(wall: np.ndarray, zone: str, series: np.ndarray | None = None) -> np.ndarray:
+    """Minutes ahead of UTC of these clock times.
+
+    When clocks go back, an hour's first appearance in a series is in summer time.
+    """
+    local = pd.DatetimeIndex(wall)
+    # Rows stamped with their end repeat the time that closes that hour, so look just before it.
+    just_before = local - pd.Timedelta(seconds=1)
+    closing = just_before.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
+    doubtful = (
+        closing | local.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
+    )
+    again, early = np.zeros((2, len(wall)), bool)
+    if series is not None:
+        keys = pd.DataFrame({"series": series[doubtful], "wall": wall[doubtful]})
+        newest_first = len(local) > 1 and local[0] > local[-1]
+        again[doubtful] = keys.duplicated(keep="last" if newest_first else "first")
+        early[doubtful] = keys.duplicated(keep=False) & ~again[doubtful]
+    local = local.where(~(early & closing), just_before)
+    zoned = local.tz_localize(zone, ambiguous=~again, nonexistent="shift_forward")
+    return (local - zoned.tz_convert(None)).total_seconds().to_numpy() / 60
+
+
+def week_starts(year: np.ndarray, week: np.ndarray) -> np.ndarray:
+    """The Mondays of ISO weeks, unless a week 0 or 53 shows that they are counted another way."""
+
+    def first_week(year: np.ndarray, weekday: int, latest: int) -> np.ndarray:
+        day = compose(year, np.ones(len(year)), np.full(len(year), latest)).astype("M8[D]")
+        return day - (day.view(np.int64) + 3 - weekday) % 7  # 1970 began on a Thursday
+
+    week = np.where(week <= 53, week, np.nan)
+    ahead = ((week - 1) * 7).astype("m8[D]")
+    # ISO's, the Sunday weeks of American health reports, and those that strftime's %W counts.
+    rules = ((0, 7),) if (week == 0).any() else ((0, 4), (6, 4), (0, 4))
+    for weekday, latest in rules:
+        starts = first_week(year, weekday, latest) + ahead
+        if not (starts >= first_week(year + 1, weekday, latest)).any():
+            break
+    return starts.astype("M8[us]")
 
 
 def zone_offsets(names: np.ndarray) -> np.ndarray:
@@ -85,7 +145,7 @@ def zone_offsets(names: np.ndarray) -> np.ndarray:
 def _parse_distinct(cells: pa.Array, day_first: bool | None) -> Times:
     no_offset = np.full(len(cells), np.nan)
     if _share(cells, r"^(19|20)\d{6}$") == 1:
-        return Times(_compose(*_digits(cells.cast(pa.int64()).to_numpy())), no_offset)
+        return Times(compose(*_digits(cells.cast(pa.int64()).to_numpy())), no_offset)
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
     if _share(cells, r"^(\d{9}|1\d{9}(\d{3}){0,3}|[3-9]\d{11})(\.\d+)?$") > 0.5:
         count = pd.to_numeric(cells.to_pandas(), errors="coerce").to_numpy(float)
@@ -100,6 +160,10 @@ def _parse_distinct(cells: pa.Array, day_first: bool | None) -> Times:
         return Times(
             _after("1899-12-30", np.where(days < 1e6, days * 86400, np.nan).round()), no_offset
         )
+    if _share(cells, WEEK) > 0.5:
+        parts = pc.extract_regex(cells, WEEK)
+        year, week, day = (_number(parts.field(name)) for name in ("year", "week", "day"))
+        return Times(week_starts(year, week) + np.nan_to_num(day - 1).astype("m8[D]"), no_offset)
     for pattern, replacement in REWRITES:
         cells = pc.replace_substring_regex(cells, pattern, replacement)
     parts = pc.extract_regex(cells, CLOCK)
@@ -124,8 +188,8 @@ def _days(cells: pa.Array, day_first: bool | None) -> np.ndarray:
     gap = "[-/., 年月]+"
     parts = pc.extract_regex(numeric, rf"^(?P<a>\d+){gap}(?P<b>\d+){gap}(?P<c>\d+)[.日]?$")
     a, b, c = (_number(parts.field(name)) for name in "abc")
-    year_first = _compose(_full_year(a), b, c)
-    day_month, month_day = _compose(_full_year(c), b, a), _compose(_full_year(c), a, b)
+    year_first = compose(full_year(a), b, c)
+    day_month, month_day = compose(full_year(c), b, a), compose(full_year(c), a, b)
     open_order = (a < 100) & ~named
     candidates = {True: day_month[open_order], False: month_day[open_order]}
     if open_order.any() and day_first is None:
@@ -172,11 +236,11 @@ def _digits(number: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return number // 10000, number // 100 % 100, number % 100
 
 
-def _full_year(year: np.ndarray) -> np.ndarray:
+def full_year(year: np.ndarray) -> np.ndarray:
     return np.where(year < 100, year + np.where(year < 60, 2000, 1900), year)
 
 
-def _compose(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+def compose(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
     valid = (
         (year >= 1000) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)
     )

@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
 from cyclecast.assets.ingestion import limits
+from cyclecast.assets.ingestion.sheets.cut import is_cut
 from cyclecast.assets.ingestion.sheets.header import TOP_LINES, find_header
 from cyclecast.assets.ingestion.sheets.sheet import Sheet
 from cyclecast.models.errors import UserError
@@ -46,11 +46,16 @@ def read_delimited(name: str, data: bytes) -> Sheet:
     count = len(table) + len(skipped)
     lines = np.delete(np.arange(count), np.array(list(skipped), int) - 1) + header.lines + 1
     sheet = Sheet(name, header.names, table.columns, lines, header.remarks, header.tickers)
-    sheet.separator = header.separator
+    sheet.separator, sheet.notes = header.separator, header.notes
     if len(table) and "\n" in str(table.columns[-1][-1]) and data.count(b'"') % 2:
         raise UserError(f"line {lines[-1]} opens a quote that is never closed.")
-    if not data.endswith((b"\n", b"\r")) and count not in skipped:
-        _refuse_cut_cell(table.columns[-1], count + header.lines)
+    is_open = not data.endswith((b"\n", b"\r", b'"')) and count not in skipped
+    if is_open and len(table) and is_cut(table.columns[-1]):
+        raise UserError(
+            f"it seems to stop in the middle of line {count + header.lines}, at "
+            f"{table.columns[-1][-1].as_py()!r}, so it is half-written. Export it again, or if it "
+            "is whole, end it with a line break."
+        )
     for number, text in skipped.items():
         if not _is_row(text, header.separator):
             sheet.remarks.append(text)
@@ -64,17 +69,6 @@ def read_delimited(name: str, data: bytes) -> Sheet:
         else:
             sheet.misshapen.append((number + header.lines, text[:500]))
     return sheet
-
-
-def _refuse_cut_cell(column: pa.ChunkedArray, line: int) -> None:
-    """With no line ending, a last number shorter than any above it was cut off."""
-    lengths = pc.utf8_length(column).fill_null(0).to_numpy()
-    above = lengths[:-1][lengths[:-1] > 0]
-    if len(above) >= 20 and 0 < lengths[-1] < above.min() and not str(column[-1]).isalpha():
-        raise UserError(
-            f"it seems to stop in the middle of line {line}, at {column[-1].as_py()!r}, so it is "
-            "half-written. Export it again, or if it is whole, end it with a line break."
-        )
 
 
 def _first_lines(data: bytes) -> list[bytes]:

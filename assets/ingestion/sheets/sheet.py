@@ -16,6 +16,8 @@ class Sheet:
     tickers: list[str] = field(default_factory=list)  # a second header row, one for each column
     misshapen: list[tuple[int, str]] = field(default_factory=list)  # line and text
     separator: str = ""
+    shape: str = ""  # in words, if it was rearranged
+    notes: list[str] = field(default_factory=list)
     optional: bool = False  # a worksheet, which may be a cover page
 
     def text(self, row: int) -> str:

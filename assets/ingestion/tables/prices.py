@@ -3,16 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from cyclecast.assets.ingestion.cells.labels import texts
 from cyclecast.assets.ingestion.names import BASES, plain, shares_per_figure, stated_basis
 from cyclecast.assets.ingestion.reading import Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
-from cyclecast.assets.ingestion.tables.table import Table, texts
+from cyclecast.assets.ingestion.tables.clock import read_clock
+from cyclecast.assets.ingestion.tables.repeats import without_repeats
+from cyclecast.assets.ingestion.tables.stocks import other_classes, stock_codes
+from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
 # A row is set aside when one of these cannot be read. In the others, the cell is left blank.
 VITAL = ["close", "prev_close", "adj_close", "factor", "dividend", "split"]
 OTHERS = ["open", "high", "low", "volume", "amount", "limit_up", "limit_down"]
-HELPERS = ["change", "trading", "paused"]
+HELPERS = ["change", "trading", "paused", "divisor"]
 WIND_STATUS = "s_dq_tradestatus"  # whose N marks a new listing, and does not mean "no"
 QUARTER = 60  # sessions
 
@@ -20,7 +24,7 @@ QUARTER = 60  # sessions
 def read_bars(table: Table) -> Reading:
     basis = _basis(table)
     meanings = [name for name in (*VITAL, *OTHERS, *HELPERS) if name not in table.vendor.applied]
-    numbers = table.numbers(meanings + ["any_change"] * ("prev_close" in table.found))
+    numbers = table.numbers([*meanings, "any_change"] if "prev_close" in table.found else meanings)
     cells = {
         name: np.where(np.isin(read.values, table.settings.missing_values), np.nan, read.values)
         if (read.values < 0).any()
@@ -38,9 +42,14 @@ def read_bars(table: Table) -> Reading:
     if "dividend" in cells:
         per = shares_per_figure(table.used["dividend"], table.settings.actions_per_shares)
         cells["dividend"] = cells["dividend"] / per
+    if (divisor := cells.pop("divisor", None)) is not None:
+        cells.setdefault("factor", 1 / np.where(divisor > 0, divisor, np.nan))
+    if table.vendor.signed:
+        cells |= {name: np.abs(cells[name]) for name in cells.keys() & {"close", "high", "low"}}
     cells["value"] = close = cells.pop("close")
-    codes, series = table.codes()
-    ts, offset = table.stamps(series, dates_are_days=True)
+    clock = read_clock(table)
+    codes, series = stock_codes(table, clock)
+    ts, offset = clock.stamps(series, dates_are_days=True)
     change = cells.pop("change", None)
     witness = cells.pop("any_change", change)
     if witness is not None and "prev_close" in cells:
@@ -60,6 +69,7 @@ def read_bars(table: Table) -> Reading:
     faults = {
         "unreadable date": undated,
         "no stock code": np.array([not code for code in codes])[series],
+        "not an ordinary share": other_classes(table),
         "unreadable number": unreadable,
         "no closing price": blank & (cells.get("trading", 1) != 0),
         "negative price": close < 0,
@@ -89,7 +99,16 @@ def read_bars(table: Table) -> Reading:
     shape = (
         "one file a stock" if not several else "one file a day" if (ts == ts[0]).all() else "long"
     )
-    return table.reading("prices", table.without_repeats(rows), shape)
+    for position in table.free():
+        table.leave_out(position, "no use on prices")
+    return table.reading("prices", without_repeats(table, rows, advice), shape)
+
+
+def advice() -> str:
+    return (
+        "Name the column that tells the stocks apart with columns.code=HEADER, or the time of day "
+        "with columns.time=HEADER."
+    )
 
 
 def _may_show_actions(

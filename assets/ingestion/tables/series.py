@@ -1,171 +1,158 @@
-"""Reads tables in which each numeric column is a series: sensors, loads, or stocks' closes."""
-
-import re
+"""Reads tables in which each column of values is a series, or one for each id."""
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cyclecast.assets.ingestion import limits
-from cyclecast.assets.ingestion.cells.numbers import Numbers, read_numbers
-from cyclecast.assets.ingestion.codes import A_SHARE, file_stem, spell_codes
-from cyclecast.assets.ingestion.names import TICKER, field_in_name, plain
-from cyclecast.assets.ingestion.reading import NotData, Reading
-from cyclecast.assets.ingestion.tables.prices import (
-    HELPERS,
-    OTHERS,
-    VITAL,
-    file_basis,
-    refuse_subtracted,
-)
-from cyclecast.assets.ingestion.tables.table import Table, texts
-from cyclecast.models.errors import UserError
+from cyclecast.assets.ingestion.codes import file_stem
+from cyclecast.assets.ingestion.names import is_listed
+from cyclecast.assets.ingestion.reading import COVARIATES, Reading
+from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.ingestion.tables import attributes
+from cyclecast.assets.ingestion.tables.clock import Clock
+from cyclecast.assets.ingestion.tables.ids import search_ids
+from cyclecast.assets.ingestion.tables.melt import Cells
+from cyclecast.assets.ingestion.tables.repeats import shared_rows, without_repeats
+from cyclecast.assets.ingestion.tables.runs import issue_stamps, leave_out_unlisted
+from cyclecast.assets.ingestion.tables.table import Table
+from cyclecast.assets.ingestion.tables.values import Values
 
-NOT_CLOSES = {*VITAL, *OTHERS, *HELPERS, "weight"} - {"close", "adj_close", "factor"}
-ROW_NUMBER = re.compile(r"(?i)|unnamed: ?\d+|index|id|no\.?|序号")
-TIME_OF_DAY = re.compile(r"[Tt]?(\d\d?):?([0-5]\d)(:00)?")
+OF_ONE_INSTANT = {"sum": "sum", "mean": "mean", "min": "min", "max": "max"}  # otherwise the last
 
 
-def read_channels(table: Table, kind: str | None, usual: str | None) -> Reading:
-    sheet, dated = table.sheet, ~np.isnat(table.times.wall)
-    limits.check(len(sheet.lines) * (len(sheet.headers) - 1), limits.FILE_ROWS, "values")
-    numbers = _numeric_columns(table, dated)
-    headers = [sheet.headers[position] for position in numbers]
-    values = np.stack([read.values for read in numbers.values()])  # [columns, rows]
-    unreadable = np.stack([read.unreadable for read in numbers.values()]) & dated
-    owners, owner = (
-        table.labels("code") if "code" in table.found else ([""], np.zeros(len(dated), int))
-    )
-    kind = kind or ("prices" if _are_stocks(table, headers, owners, values, usual) else "series")
-    # One file for each field, with a column for each stock, says only in its name which it holds.
-    by_stock = kind == "prices" and "code" not in table.found
-    field = field_in_name(file_stem(sheet.name)) if by_stock else None
-    if field in NOT_CLOSES and not table.alone:
-        raise NotData(f"named like a table of each stock's {field} (if it holds closes, rename it)")
-    basis = file_basis(table) or ("forward" if field == "adj_close" else "")
-    ts, offset = table.stamps(owner, dates_are_days=kind == "prices")
-
-    column, row = np.nonzero(~np.isnan(values) | unreadable)
-    ts, shape = ts[row], "long" if "code" in table.found else "wide"
-    if clock := _times_of_day(headers):
-        ts, headers, shape = ts + np.array(clock)[column], ["value"], "one row a day"
-        named = np.zeros_like(column)
-    else:
-        named = column
-    if kind == "prices":
-        ids, owner = _stock_ids(table, headers, owner)
-    else:
-        ids = _series_ids(table, headers, owners)
-    rows = pd.DataFrame(
-        {
-            "line": sheet.lines[row],
-            "series_id": texts(ids, owner[row] * len(headers) + named),
-            "ts": ts,
-            "basis": basis if kind == "prices" else "",
-            "value": values[column, row],
-            "utc_offset": offset[row],
-        },
-        copy=False,
-    )
-    rows = table.reject(rows, unreadable[column, row], "unreadable number")
-    rows = table.reject(rows, rows["ts"].isna().to_numpy(), "unreadable date")
-    coded = np.isin(rows["value"], table.settings.missing_values)
-    rows = table.reject(rows, coded, "missing-value code")
-    if field == "factor":
-        rows = table.without_repeats(rows[rows["value"] > 0].drop(columns=["basis", "utc_offset"]))
-        return table.reading("factors", rows.rename(columns={"value": "factor"}), "factors")
-    if kind == "prices":
-        refuse_subtracted(rows, table.settings)
-        rows = table.reject(rows, rows["value"].to_numpy() < 0, "negative price")
-    return table.reading(kind, table.without_repeats(rows), shape)
-
-
-def _numeric_columns(table: Table, dated: np.ndarray) -> dict[int, Numbers]:
-    sheet = table.sheet
-    keys = {at for name in table.used for at in table.found.get(name, [])}
-    keys.update(table.found.get("code", []))
-    positions = [
-        at
-        for at, header in enumerate(sheet.headers)
-        if at not in keys and header not in table.vendor.applied
-    ]
-    numeric, textual = {}, []
-    for position, read in read_numbers(sheet, positions, table.settings).items():
-        header = sheet.headers[position]
-        count = (~np.isnan(read.values[dated])).sum()
-        if read.unreadable[dated].sum() > count:
-            if header in table.settings.known_covariates:  # the name of a holiday, or a blank
-                numeric[position] = Numbers(read.unreadable * 1.0, np.zeros_like(dated))
-            else:
-                textual.append(position)
-        elif count and not (ROW_NUMBER.fullmatch(header) and table.counts_rows(position)):
-            numeric[position] = read
-    owner = None if "code" in table.found else next(filter(table.tells_apart, textual), None)
-    if owner is not None:
-        table.found["code"] = [owner]
-        textual.remove(owner)
-    if textual:
-        left_out = ", ".join(repr(sheet.headers[position]) for position in textual[:10])
-        table.notes.append(f"Columns of text are left out: {left_out}.")
-    headers = pd.Index([sheet.headers[position] for position in numeric])
-    if headers.empty:
-        raise UserError("it has no rows with both a date and a number.")
-    if headers.has_duplicates or "" in headers:
-        raise UserError("each column of numbers needs a header of its own. Name them in the file.")
-    return numeric
-
-
-def _are_stocks(
-    table: Table, headers: list[str], owners: list[str], values: np.ndarray, usual: str | None
-) -> bool:
-    """Codes with an exchange are stocks. Bare tickers are, if positive and shut at weekends."""
-    is_long, fields = "code" in table.found, [plain(header) for header in headers]
-    names = [name.strip("'") for name in (owners if is_long else headers) if name]
-    if all(A_SHARE.fullmatch(name.upper()) and not name.isdigit() for name in names):
-        return not is_long or fields in (["price"], ["value"])
-    if is_long and fields != ["price"]:
-        return False
-    if all(map(str.isdigit, names)):
-        names = spell_codes(names, [""] * len(names), "", chinese=False)
-    if usual:
-        return usual == "prices" and all(map(TICKER.fullmatch, names))
-    wall = table.times.wall[~np.isnat(table.times.wall)]
-    days = wall.astype("M8[D]")
-    on_sessions = (wall == days).all() and np.is_busday(days).all() and len(set(days)) > 5
-    daily = on_sessions and np.median(np.diff(np.unique(days))) == np.timedelta64(1, "D")
-    return bool(daily and all(map(TICKER.fullmatch, names)) and not (values < 0).any())
-
-
-def _times_of_day(headers: list[str]) -> list[np.timedelta64]:
-    """Load curves often come as a row for each day, with columns 00:15 to 24:00."""
-    if len(headers) < 24 or not all(":" in header or header[0] in "Tt" for header in headers):
-        return []
-    matches = [TIME_OF_DAY.fullmatch(header) for header in headers]
-    clock: list[np.timedelta64] = [
-        np.timedelta64(int(match[1]) * 60 + int(match[2]), "m") for match in matches if match
-    ]
-    whole_day = len(clock) == len(headers) and set(np.diff(clock) * len(clock)) == {
-        np.timedelta64(1440, "m")
-    }
-    return clock if whole_day else []
-
-
-def _stock_ids(table: Table, headers: list[str], owner: np.ndarray) -> tuple[list[str], np.ndarray]:
-    if "code" not in table.found and not table.found.keys() & {"price", "open", "volume"}:
-        return spell_codes(headers, [""] * len(headers), "", chinese=False), owner
-    if len(headers) > 1:
-        raise UserError(
-            f"none of its columns ({', '.join(headers[:12])}) is known as a closing price. "
-            "Name it with columns.close=HEADER."
-        )
-    return table.codes()
-
-
-def _series_ids(table: Table, headers: list[str], owners: list[str]) -> list[str]:
-    """`file/owner/column`, with only the parts that are needed to tell series apart."""
-    file = file_stem(table.sheet.name) if table.settings.series_from_file else ""
-    alone = len(headers) == 1 and (file or any(owners))
-    return [
-        "/".join(filter(None, [file, owner, "" if alone else header])) or header
-        for owner in owners
+def read_series(table: Table, clock: Clock, values: Values) -> list[Reading]:
+    """The targets, and apart from them the covariates and the attributes of each id."""
+    settings, owner = table.settings, values.owner
+    ts, offset = clock.stamps(owner, dates_are_days=False)
+    each_row = {"line": table.sheet.lines, "ts": ts, "utc_offset": offset}
+    if clock.issued:
+        each_row["issued_at"] = issue_stamps(table, clock, offset)
+    leave_out_unlisted(table, clock, values)
+    bare = _bare_column(table, values)
+    file = file_stem(table.sheet.name) if settings.series_from_file else ""
+    owners = ["/".join(filter(None, [file, name])) for name in values.owners]
+    statics = attributes.take_constants(table, values, owners)
+    headers = [table.sheet.headers[position] for position in values.numbers]
+    limits.check(len(table) * len(headers), limits.FILE_VALUES, "values")
+    names = [
+        own if own and header == bare else "/".join(filter(None, [own, header]))
+        for own in owners
         for header in headers
     ]
+    table.layout.values = [*table.layout.values, *headers][: limits.REMEMBERED_COLUMNS]
+    listed = settings.timed_covariates
+    is_covariate = np.array([is_listed(name, listed) for name in names], bool)
+    is_covariate = is_covariate.reshape(len(owners), len(headers))
+
+    cells = values.cells(pa.array(names, pa.large_string()), each_row)
+    set_aside_faults(table, values, cells)
+    _settle_repeats(table, clock, cells, headers, is_covariate)
+    shape = "long" if table.layout.ids else "wide"
+    readings = []
+    if not is_covariate.all():
+        first, *later = cells.parts(~is_covariate, _as_targets)
+        readings.append(table.reading("series", first(), shape, ts))
+        readings[-1].later = later
+    parts = cells.parts(is_covariate, _as_covariates) if is_covariate.any() else []
+    frames = [part() for part in parts[:1]] + ([statics] if len(statics) else [])
+    if frames:
+        rows = pd.concat(frames, ignore_index=True)
+        readings.append(table.reading(COVARIATES, rows, f"{shape} covariates", ts))
+        readings[-1].later = parts[1:]
+    return readings
+
+
+def set_aside_faults(table: Table, values: Values, cells: Cells) -> None:
+    numbers, undated = list(values.numbers.values()), np.isnat(cells.each_row["ts"])
+    codes, tests = table.settings.missing_values, {}
+    tests["unreadable number"] = lambda at: numbers[at].unreadable & ~undated
+    if undated.any():
+        tests["unreadable date"] = lambda at: undated & ~np.isnan(cells.values[at])
+    tests["missing-value code"] = lambda at: (
+        np.isin(cells.values[at], codes) & (at not in cells.labels)
+    )
+    for reason, test in tests.items():
+        if (bad := cells.where(test)) is not None:
+            table.reject(bad, np.ones(len(bad), bool), reason)
+            cells.put(bad.index, np.nan)
+
+
+def _as_targets(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.drop(columns="issued_at", errors="ignore").assign(basis="")
+
+
+def _as_covariates(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.drop(columns="volume", errors="ignore")
+
+
+def _bare_column(table: Table, values: Values) -> str | None:
+    """The series of a table's one column of numbers go by their id alone."""
+    settings, earlier = table.settings, table.earlier
+    headers = [table.sheet.headers[position] for position in values.numbers]
+    lone = len(headers) == 1 and headers[0] not in settings.timed_covariates
+    bare = earlier.bare if earlier else headers[0] if lone else None
+    table.layout.bare = bare if table.layout.ids or settings.series_from_file else None
+    return table.layout.bare
+
+
+def _settle_repeats(
+    table: Table, clock: Clock, cells: Cells, headers: list[str], is_covariate: np.ndarray
+) -> None:
+    shared = shared_rows(cells.owner, clock.instants(cells.each_row["ts"]) + 1)
+    if not shared.any():
+        return
+    rows = cells.where(lambda at: shared & ~np.isnan(cells.values[at]))
+    if rows is None:
+        return
+    before = rows.index
+    column, row = np.divmod(before.to_numpy(), len(shared))
+    covariate = is_covariate[cells.owner[row], column]
+    if clock.issued:  # a target stands beside each run that covers its time, and the last is right
+        key = ["series_id", "ts"]
+        issued = rows["issued_at"].fillna(pd.Timestamp("1000-01-01"))
+        latest = issued.groupby([rows[name] for name in key]).transform("max")
+        rows = rows[covariate | (issued == latest)]
+    if table.settings.aggregate:
+        rows = _combined(rows, cells, headers, table.settings)
+    else:
+        total = sum(int((~np.isnan(values)).sum()) for values in cells.values)
+        rows = without_repeats(table, rows, lambda: _advice(table, clock), total)
+    cells.put(before.difference(rows.index), np.nan)
+
+
+def _combined(
+    rows: pd.DataFrame, cells: Cells, headers: list[str], settings: SourceSettings
+) -> pd.DataFrame:
+    """One row for all the events of an instant. Its `volume` counts them, to weigh a mean."""
+    key = [name for name in ("series_id", "ts", "issued_at") if name in rows]
+    column = rows.index.to_numpy() // len(cells.owner)
+    counts = cells.each_row["volume"] = np.ones(len(cells.owner))
+    kept = []
+    for at, own in rows.groupby(column):
+        header = headers[at]
+        groups = own.groupby(key, dropna=False, sort=False)["value"]
+        method = settings.aggregate_of(header, is_covariate=header in settings.timed_covariates)
+        how = "last" if at in cells.labels else OF_ONE_INSTANT.get(method or "", "last")
+        first = ~own.duplicated(key)
+        cells.put(own.index[first], groups.transform(how)[first].to_numpy())
+        counts[own.index[first] % len(counts)] = groups.transform("size")[first]
+        kept.append(own[first])
+    return pd.concat(kept)
+
+
+def _advice(table: Table, clock: Clock) -> str:
+    table.taken -= {table.sheet.headers.index(header) for header in table.layout.ids}
+    ids = [table.sheet.headers[at] for at in search_ids(table, clock.moments)]
+    if len(ids) > len(table.layout.ids):
+        return (
+            f"Unlike the earlier files, it has a series for each {' and '.join(ids)}. Set "
+            f"columns.code={','.join(ids)}."
+        )
+    runs = " or when each forecast was made with columns.issued_at=HEADER,"
+    return (
+        "If its rows are events, such as sales, set aggregate=sum (or mean or last). Otherwise "
+        "name what tells the series apart with columns.code=HEADER,"
+        f"{runs if table.settings.known_covariates else ''} or the time of day with "
+        "columns.time=HEADER."
+    )

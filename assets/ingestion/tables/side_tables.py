@@ -4,10 +4,15 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion.cells.dates import read_times
+from cyclecast.assets.ingestion.cells.labels import texts
 from cyclecast.assets.ingestion.cells.numbers import read_numbers
 from cyclecast.assets.ingestion.names import KNOWN, plain, shares_per_figure
 from cyclecast.assets.ingestion.reading import Reading
-from cyclecast.assets.ingestion.tables.table import Table, texts
+from cyclecast.assets.ingestion.tables.clock import read_clock
+from cyclecast.assets.ingestion.tables.prices import advice
+from cyclecast.assets.ingestion.tables.repeats import without_repeats
+from cyclecast.assets.ingestion.tables.stocks import stock_codes
+from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
 PER_SHARE = ["dividend", "new_shares", "bonus", "transfer", "rights"]
@@ -52,9 +57,11 @@ def read_side_table(table: Table, name: str) -> Reading:
             cells["until"] = read_times(
                 table.sheet.columns[table.position("left")], table.settings.day_first
             ).wall
-    ts = table.times.wall.astype("M8[D]").astype("M8[us]")
+    clock = read_clock(table)
+    ts = clock.times.wall.astype("M8[D]").astype("M8[us]")
     rows = pd.DataFrame(
-        {"line": table.sheet.lines, "series_id": texts(*table.codes()), "ts": ts} | cells
+        {"line": table.sheet.lines, "series_id": texts(*stock_codes(table, clock)), "ts": ts}
+        | cells
     )
     unreadable = np.any(
         [np.zeros(len(rows), bool), *(read.unreadable for read in numbers.values())], axis=0
@@ -69,7 +76,7 @@ def read_side_table(table: Table, name: str) -> Reading:
         rows = table.reject(rows, unpriced.to_numpy(), "rights issue with no price")
     if name == "factors":
         rows = table.reject(rows, ~(rows["factor"].to_numpy() > 0), "no adjustment factor")
-        rows = table.without_repeats(rows)
+        rows = without_repeats(table, rows, advice)
     return table.reading(name, rows, name)
 
 
@@ -79,7 +86,7 @@ def _note_unused_figures(table: Table) -> None:
     unknown = [at for at, header in enumerate(sheet.headers) if plain(header) not in {"", *KNOWN}]
     unused = [
         repr(sheet.headers[at])
-        for at, read in read_numbers(sheet, unknown, table.settings).items()
+        for at, read in read_numbers(sheet, unknown, table.settings.decimal).items()
         if ((read.values > 0) & (read.values < 100)).any()
     ]
     if unused:
