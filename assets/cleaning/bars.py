@@ -48,7 +48,9 @@ class Bars:
 
     @cached_property
     def first(self) -> np.ndarray:
-        return np.diff(self.stock, prepend=-1) != 0
+        first = np.ones(len(self), bool)
+        first[1:] = self.stock[1:] != self.stock[:-1]
+        return first
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -74,7 +76,9 @@ class Bars:
 
     def so_far(self, cells: np.ndarray) -> np.ndarray:
         """The sum within each stock, up to and with each row."""
-        return pd.Series(cells).groupby(self.stock, sort=False).cumsum().to_numpy()
+        at = np.flatnonzero((cells != 0) | self.first)  # mostly few
+        sums = pd.Series(cells[at]).groupby(self.stock[at], sort=False).cumsum()
+        return np.repeat(sums.to_numpy(), np.diff(at, append=len(self)))
 
     def around(self, cells: np.ndarray, at: np.ndarray, offsets: range) -> np.ndarray:
         """[at, offsets]: the cells at such distances from some rows, within their stock."""

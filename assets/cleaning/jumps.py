@@ -23,15 +23,18 @@ def find_jumps(
     `position` counts grid steps.
     """
     candidates = np.flatnonzero(np.abs(returns) > FLOOR)
-    on_those_days = np.flatnonzero(np.isin(position, position[candidates]) & ~np.isnan(returns))
-    peers = pd.Series(position[on_those_days]).groupby(position[on_those_days]).indices
+    wanted = np.zeros(position.max(initial=0) + 1, bool)
+    wanted[position[candidates]] = True
+    peers = np.flatnonzero(wanted[position] & ~np.isnan(returns))
+    peers = peers[np.argsort(position[peers], kind="stable")]
+    days = position[peers]
     found = []
     for at in candidates:
         start = max(np.searchsorted(stock, stock[at]) + 1, at - RECENT_ROWS)
         sessions = position[at] - position[at - 1]
         if at - start < NEW_LISTING_ROWS or sessions > LONG_SUSPENSION:
             continue
-        others = on_those_days[peers[position[at]]]
+        others = peers[days.searchsorted(position[at]) : days.searchsorted(position[at], "right")]
         others = returns[others[others != at]]
         market, spread = 0.0, 0.0
         if len(others) >= MARKET_STOCKS:

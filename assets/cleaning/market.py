@@ -175,7 +175,9 @@ def _clean_groups(
             store.write(table, rows)
         store.set_aside(stocks.set_aside)
         summaries.append(summarise(stocks.bars))
-        moves.append({name: stocks.bars[name].astype(kind) for name, kind in MOVES.items()})
+        moves.append(
+            {name: stocks.bars[name].astype(kind, copy=False) for name, kind in MOVES.items()}
+        )
         gaps.append(stocks.gaps)
         rises.append(stocks.rises)
     joined = {name: np.concatenate([part.pop(name) for part in moves]) for name in MOVES}

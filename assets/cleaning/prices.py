@@ -67,8 +67,9 @@ def clean_stocks(listed: Bars, context: Context, tally: Tally) -> Stocks:
     rises = sessions.rises_in(bars, exchange)
     gaps, absent, blind = _gaps(listed, bars, exchange, steps, context)
     # There the previous close is of a day or an hour that we lack, and shows only splits.
-    blind |= np.isin(bars["ts"], np.array(context.findings.disjointed, "M8[us]")) & (exchange != 0)
-    exchange[blind & (np.abs(exchange) < FLOOR)] = np.nan
+    if disjointed := context.findings.disjointed:
+        blind |= np.isin(bars["ts"], np.array(disjointed, "M8[us]")) & (exchange != 0)
+    exchange[blind] = np.where(np.abs(exchange[blind]) < FLOOR, np.nan, exchange[blind])
     if "prev_close" in steps and (mended := repairs.mend_closes(bars, steps)) is not bars:
         exchange[np.flatnonzero(mended["value"] != bars["value"]) + 1] = 0
         bars = mended
@@ -154,11 +155,12 @@ def _gaps(
     still = np.zeros(len(bars), bool)
     if "factor" in steps:
         still = (steps["factor"] == 0) & (bars["factor"] != 1)
-    gaps = sessions.judge_gaps(sessions.gaps_in(listed, context.grid), bars, exchange, still)
+    gaps = sessions.gaps_in(listed, bars, exchange, still, context.grid)
     absent = sessions.absent_sessions(gaps, context.grid)
     gap, keys = absent["gap"].to_numpy(), absent[["stock", "ts"]]
     known = context.vacant[absent["position"]]
-    known |= pd.MultiIndex.from_frame(keys).isin(pd.MultiIndex.from_frame(context.unread))
+    if len(context.unread):
+        known |= pd.MultiIndex.from_frame(keys).isin(pd.MultiIndex.from_frame(context.unread))
     missing = known | gaps["traded"].to_numpy()[gap]
     for hole in context.findings.holes:
         missing |= (gaps["ts"].to_numpy()[gap] == hole.ts) & (keys["ts"] >= hole.since).to_numpy()

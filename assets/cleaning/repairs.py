@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.cleaning.bars import TICK, Bars, shift_odds
-from cyclecast.assets.cleaning.sources import Steps, level_of, prev_close_steps
+from cyclecast.assets.cleaning.sources import Steps, level_of
 
 RANGE = ("open", "high", "low")
 # Log odds that a close which differs from the next previous close is mistyped.
@@ -79,7 +79,7 @@ def _after_typos(bars: Bars, steps: Steps) -> np.ndarray:
     possible = (bars["position"][at] - bars["position"][typed] == 1) & ~bars["adjusted"][at]
     possible &= np.abs(step) > np.minimum(tolerance, TICK / 2 / bars["value"][at])
     # A previous close worked out from a mistyped close is wrong too. That round trip is weighed.
-    own_step = prev_close_steps(bars)[typed]
+    own_step = np.log(bars.before[typed] / np.maximum(bars.price("prev_close")[typed], 1e-9))
     possible &= ~(np.abs(own_step + step) <= np.abs(step) / 20)
 
     close = bars["value"][typed]

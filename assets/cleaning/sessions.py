@@ -25,31 +25,25 @@ def suspension_signs(bars: Bars) -> np.ndarray:
     return np.select([trading == 0, ~(close > 0), copied], [1, 2, 3], 0)
 
 
-def gaps_in(bars: Bars, grid: pd.DatetimeIndex) -> pd.DataFrame:
-    """Where a stock has no row of any kind: from the session `start` to before the row at `ts`."""
-    position = bars["position"]
-    at = np.flatnonzero((np.diff(position, prepend=0) > 0) & ~bars.first)
-    start = position[at - 1] + bars["on_grid"][at - 1]
-    at, start = at[start < position[at]], start[start < position[at]]
-    return bars.keys(at, start=start, end=position[at], since=grid[start])
-
-
-def judge_gaps(
-    gaps: pd.DataFrame, bars: Bars, exchange: np.ndarray, still: np.ndarray
+def gaps_in(
+    listed: Bars, bars: Bars, exchange: np.ndarray, still: np.ndarray, grid: pd.DatetimeIndex
 ) -> pd.DataFrame:
-    """What the `exchange` steps, from the previous close, say about each gap.
+    """Where a stock has no row of any kind: from the session `start` to before the row at `ts`.
 
+    If that `row` is among the traded `bars`, its `exchange` step from the previous close says more.
     `moved` means that the price did so meanwhile, or that an action took effect. `traded` means
     that it cannot have been an action: the price rose, or the factor is `still`.
     """
-    after = np.flatnonzero(np.diff(bars["position"], prepend=0) > 1)
-    step = exchange[after]
+    position = listed["position"]
+    starts = position + listed["on_grid"]
+    at = np.flatnonzero((starts[:-1] < position[1:]) & ~listed.first[1:]) + 1
+    after = np.flatnonzero(np.diff(bars["position"]) > 1) + 1
+    row = np.append(after, -1)[pd.Index(bars["row"][after]).get_indexer(listed["row"][at])]
+    step = np.append(exchange, np.nan)[row]
     moved = (np.abs(step) > 1e-4) & (np.abs(step) < FLOOR)
-    traded = moved & ((step < 0) | still[after])
-    found = bars.keys(after, row=after, checked=~np.isnan(step), moved=moved, traded=traded)
-    gaps = gaps.merge(found, how="left")
-    blank = {"row": -1, "checked": False, "moved": False, "traded": False}
-    return gaps.fillna(blank).astype({"row": int, "checked": bool, "moved": bool, "traded": bool})
+    traded = moved & ((step < 0) | np.append(still, False)[row])
+    span = {"start": starts[at - 1], "end": position[at], "since": grid[starts[at - 1]]}
+    return listed.keys(at, **span, row=row, checked=~np.isnan(step), moved=moved, traded=traded)
 
 
 def holes_among(gaps: pd.DataFrame, present: pd.Series) -> pd.DataFrame:
@@ -57,6 +51,8 @@ def holes_among(gaps: pd.DataFrame, present: pd.Series) -> pd.DataFrame:
 
     `present` has how many stocks have a row at each time.
     """
+    if len(gaps) < 2:
+        return gaps[:0]
     shared = gaps.groupby(["since", "ts"]).agg(
         stocks=("stock", "size"),
         checked=("checked", "sum"),

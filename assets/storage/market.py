@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cyclecast.assets.storage.cleaning import GROUP_ROWS, IN_RANGE, WALL_TIME, Cleaning
 from cyclecast.assets.storage.database import insert
@@ -21,28 +22,39 @@ class MarketCleaning(Cleaning):
     def bars(self, whole: bool = False) -> Iterator[dict[str, np.ndarray]]:
         """The raw rows of whole stocks as columns, sorted by stock and time.
 
-        A column that is blank throughout is left out. Rows on another basis than the chosen one
-        are used only beyond its ends, and only if both may be raw or a previous close joins them.
+        A column that is blank throughout is left out.
         """
         scales = [f"nullif({name}_scale, 1) AS {name}_scale" for name in ANCHORED]
         numbers = ", ".join([*FIGURES, "change", "utc_offset::DOUBLE AS utc_offset", *scales])
         cases = " ".join(f"WHEN '{basis}' THEN {at}" for at, basis in enumerate(BASES))
         sizes = self.series["total"].cumsum() // (np.inf if whole else GROUP_ROWS)
+        names = pa.array(self.series["series_id"].tolist())
         for _, group in self.series.groupby(sizes):
             low, high = group["series_id"].iloc[[0, -1]]
+            # Without a join or a sort, rows come as they are stored, which is often in order.
             rows = self.connection.sql(
-                f"""SELECT stock::INTEGER AS stock, ts, raw.rowid AS row,
-                    (CASE raw.basis {cases} END)::TINYINT AS basis,
+                f"""SELECT series_id, ts, rowid AS row, (CASE basis {cases} END)::TINYINT AS basis,
                     (hash(file, load_id) >> 40)::INTEGER AS part, {numbers}
-                FROM {self.source} raw JOIN stocks USING (series_id)
-                WHERE dataset = $dataset AND {IN_RANGE}
-                    AND series_id BETWEEN $low AND $high
-                    AND (raw.basis = stocks.basis OR (ts < first_ts OR ts > last_ts) AND (
-                        raw.basis IN ('', 'raw') AND stocks.basis IN ('', 'raw')
-                        OR prev_close IS NOT NULL AND ts > last_ts))""",
+                FROM {self.source}
+                WHERE dataset = $dataset AND {IN_RANGE} AND series_id BETWEEN $low AND $high""",
                 params={"dataset": self.dataset, "low": low, "high": high, **self._range},
-            )
-            yield _sorted(rows.to_arrow_table())
+            ).to_arrow_table()
+            stock = pc.index_in(rows["series_id"], names)
+            columns = _sorted(rows.drop_columns("series_id").append_column("stock", stock))
+            yield self._on_one_basis(columns) if (group["bases"] > 1).any() else columns
+
+    def _on_one_basis(self, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Rows on another basis than the chosen one are used only beyond its ends, and only if
+        both may be raw or a previous close joins them.
+        """
+        stock, ts, basis = columns["stock"], columns["ts"], columns["basis"]
+        chosen = self.series["basis"].map(BASES.index).to_numpy()[stock]
+        early = ts < self.series["first_ts"].to_numpy()[stock]
+        late = ts > self.series["last_ts"].to_numpy()[stock]
+        may_be_raw = np.maximum(basis, chosen) <= BASES.index("raw")
+        joined = ~np.isnan(columns.get("prev_close", np.nan))
+        kept = (basis == chosen) | (early | late) & may_be_raw | late & joined
+        return {name: cells[kept] for name, cells in columns.items()}
 
     def write_columns(self, table: str, columns: dict[str, np.ndarray]) -> None:
         """Like `write`, and sooner for many rows."""
@@ -213,7 +225,6 @@ class MarketCleaning(Cleaning):
 
 
 def _sorted(rows: pa.Table) -> dict[str, np.ndarray]:
-    """Files of one stock each are mostly stored in order, so DuckDB is not asked to sort."""
     columns = {
         name: (cells.fill_null(1.0) if name.endswith("_scale") else cells).to_numpy()
         for name, cells in zip(rows.column_names, rows.columns, strict=True)
