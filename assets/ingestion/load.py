@@ -4,6 +4,7 @@ import json
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import pandas as pd
 
@@ -20,9 +21,11 @@ from cyclecast.assets.ingestion.reading import (
     parse_layouts,
 )
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
+from cyclecast.assets.ingestion.versions import Versions
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.raw import FileRecord, Load, count_rows, file_records, is_format1
 from cyclecast.assets.storage.raw_covariates import CovariateLoad
+from cyclecast.assets.storage.withdrawal import Withdrawal
 from cyclecast.models.errors import UserError
 
 KINDS = ("prices", "series")
@@ -93,7 +96,9 @@ class _Loader:
     ) -> None:
         self.load, self.settings, self.known, self.result = load, settings, known, result
         self.digest = settings.digest(READING)
-        self.merger = Merger(load, settings)
+        self.withdrawal = Withdrawal(load)
+        self.versions = Versions(self.withdrawal)
+        self.merger = Merger(load, settings, self.versions)
         self.covariates = CovariateLoad(load)
         self.records: dict[str, FileRecord] = {}  # those to be saved
         self.batch: list[tuple[str, Reading]] = []
@@ -115,9 +120,8 @@ class _Loader:
         unlisted = sorted(key for key in absent if path_of(project, key).is_file())
         if not unlisted:
             return
-        self.load.expect(
-            pd.DataFrame([_span(key, pd.Timestamp.min, pd.Timestamp.max) for key in unlisted])
-        )
+        whole = [replace(self.known[key], first_ts=None) for key in unlisted]
+        self.versions.expect(whole, void=unlisted)
         self.load.drop_files(["files", "quarantine", COVARIATES, *SIDE_TABLES], unlisted)
         self.result.notes.append(f"{len(unlisted)} file(s) left the paths, and so did their rows.")
         # The other files may hold some of the same rows.
@@ -132,12 +136,23 @@ class _Loader:
                 self._store_batch()
                 waiting = 0
         self._store_batch()
-        self.load.withdraw_unconfirmed()
+        self._withdraw(files)
         self.covariates.finish()
         self.load.save_records(list(self.records.values()))
         self._report(files)
         if self.result.files_read or self.dropped:
             self.load.finish(self.result.files_read)
+
+    def _withdraw(self, files: list[DataFile]) -> None:
+        for key in self.merger.sharing - set(self.load.unlisted):
+            if not (record := self.records.get(key) or self.known[key]).shares:
+                self.records[key] = replace(record, shares=True)
+        deleted = sorted(self.known.keys() - {file.key for file in files} - {*self.load.unlisted})
+        self.versions.settle(refused=list(self.merger.clashes))
+        if self.load.added:
+            self.withdrawal.withdraw_strays(deleted)
+        if self.withdrawal.withdrawn:
+            self._restore(files, deleted)
 
     def _attempts(self, files: list[DataFile]) -> Iterator[tuple[DataFile, pool.Attempt]]:
         """Of the files that were touched. The first with rows tells the others the kind."""
@@ -200,7 +215,9 @@ class _Loader:
         batch, self.batch = self.batch, []
         again = [key for key in dict(batch) if key in self.known]
         self.load.drop_files(["quarantine"], again)
-        self._expect_misread(again)
+        old = [self.known[key] for key in again if self.known[key].first_ts]
+        misread = [each.file for each in old if each.settings != self.records[each.file].settings]
+        self.versions.expect(old, void=misread)
         for table in dict.fromkeys(reading.table for _, reading in batch):
             parts = [(key, reading) for key, reading in batch if reading.table == table]
             rows = pd.concat([reading.rows for _, reading in parts], ignore_index=True)
@@ -208,48 +225,44 @@ class _Loader:
             rows["file"] = pd.Index([key for key, _ in parts]).repeat(lengths)
             if table == COVARIATES:
                 rows["part"] = pd.Index([reading.part for _, reading in parts]).repeat(lengths)
-            self._store(table, rows, again)
+            self._store(table, rows)
             for key, reading in parts:
                 named = {"file": key} | ({"part": reading.part} if table == COVARIATES else {})
                 for build in reading.later:
-                    self._store(table, build().assign(**named), again)
+                    self._store(table, build().assign(**named))
         for key, cause in self.merger.clashes.items():
-            self.records[key].refusal = cause
+            record = self.records[key]
+            record.refusal = cause
+            if before := self.known.get(key):  # its stored rows are still those
+                record.first_ts, record.last_ts = before.first_ts, before.last_ts
         self.load.quarantine(
             [rows.assign(file=key) for key, reading in batch for rows in reading.rejected]
         )
 
-    def _store(self, table: str, rows: pd.DataFrame, again: list[str]) -> None:
+    def _store(self, table: str, rows: pd.DataFrame) -> None:
         if table == COVARIATES:
             self.covariates.add(rows)
         elif table in SIDE_TABLES:
             self.load.store_side_table(table, rows)
         else:
-            self._expect_again(rows, again)
             self.merger.merge(rows, table)
 
-    def _expect_again(self, rows: pd.DataFrame, again: list[str]) -> None:
-        """A file that is read again withdraws the rows it no longer has.
-
-        That holds only between each series' new first and last rows: a rolling export drops its
-        oldest rows without meaning that they were wrong.
-        """
-        if not again:
-            return
-        times = rows[rows["file"].isin(again)].groupby(["file", "series_id"], as_index=False)["ts"]
-        self.load.expect(times.agg(first_ts="min", last_ts="max"))
-
-    def _expect_misread(self, again: list[str]) -> None:
-        """New settings may change any key."""
-        old = [
-            self.known[key]
-            for key in again
-            if self.known[key].settings != self.records[key].settings
+    def _restore(self, files: list[DataFile], deleted: list[str]) -> None:
+        """Where a row is withdrawn, the one that another file has or had takes its place."""
+        (first, last), records = self.withdrawal.span(), self.known | self.records
+        jobs = [
+            (file, "")
+            for file in files
+            if (record := records.get(file.key)) and record.shares and record.holds in KINDS
+            if not record.refusal and record.first_ts <= last and record.last_ts >= first
         ]
-        if spans := [
-            _span(record.file, record.first_ts, record.last_ts) for record in old if record.holds
-        ]:
-            self.load.expect(pd.DataFrame(spans))
+        attempts = pool.attempt_all(jobs, self.settings, self.precedent, len(files) == 1)
+        for (file, _), attempt in zip(jobs, attempts, strict=True):
+            named = {"file": file.key, "load_id": records[file.key].load_id}
+            for reading in (each for each in attempt.readings or () if each.table in KINDS):
+                for rows in chain([reading.rows], (build() for build in reading.later)):
+                    self.withdrawal.offer(rows.assign(**named))
+        self.withdrawal.restore(deleted)
 
     def _report(self, files: list[DataFile]) -> None:
         result, load = self.result, self.load
@@ -268,6 +281,11 @@ class _Loader:
         result.rows_quarantined = load.quarantined
         if passed := self.passed_over:
             result.notes.append(f"Passed over {len(passed)} file(s), such as {passed[0]}.")
+        withdrawn = self.withdrawal.withdrawn - self.withdrawal.restored
+        if withdrawn and not self.settings.pulls:
+            result.notes.append(
+                f"{withdrawn:,} row(s) are no longer in their file, and moved to `revisions`."
+            )
         if spliced := self.merger.spliced:
             result.notes.append(
                 f"The adjusted prices of {len(spliced)} series, such as {min(spliced)}, have a new "
@@ -284,10 +302,6 @@ class _Loader:
                 f"{len(overruled)} file(s), such as {min(overruled)}, differ from an older file. "
                 "The newer rows are used, and the older are in the `revisions` table."
             )
-
-
-def _span(file: str, first: object, last: object) -> dict[str, object]:
-    return {"file": file, "series_id": None, "first_ts": first, "last_ts": last}
 
 
 def _described(record: FileRecord, readings: list[Reading], load_id: int) -> FileRecord:

@@ -7,6 +7,7 @@ from cyclecast.assets.ingestion.limits import CLASH_ROWS
 from cyclecast.assets.ingestion.reading import KEY
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.splice import EDGE_ROWS, moves_differ, splice_scale
+from cyclecast.assets.ingestion.versions import Versions
 from cyclecast.assets.storage.raw import ANCHORED, Load
 
 SERIES = ["series_id", "basis"]
@@ -22,8 +23,9 @@ CLASHES = {
 
 
 class Merger:
-    def __init__(self, load: Load, settings: SourceSettings) -> None:
-        self.load, self.settings = load, settings
+    def __init__(self, load: Load, settings: SourceSettings, versions: Versions) -> None:
+        self.load, self.settings, self.versions = load, settings, versions
+        self.sharing: set[str] = set()  # files that have a key in common with another
         self.spliced: set[str] = set()
         self.unjoined: set[str] = set()  # series whose new anchor, if any, cannot be known
         self.overruled: set[str] = set()  # files that changed the rows of another file
@@ -50,6 +52,11 @@ class Merger:
         stored = self.load.compare(rows).set_index("position")
         if (clashing := self._clashing(rows, stored, kind)).any():
             return self.merge(rows[~clashing].reset_index(drop=True), kind)
+        self.versions.saw(rows, stored)
+        shared = stored[~stored["same_file"]]
+        self.sharing.update(shared["owner"].unique(), rows["file"][shared.index].unique())
+        if (back := stored["archived"] & stored["same_file"] & ~stored["differs"]).any():
+            self.load.mark_archived(rows.loc[stored.index[back]], False)
         changed = stored.index[stored["differs"]]
         if kind == "prices":
             self._find_unjoined(rows, stored)

@@ -31,6 +31,7 @@ class FileRecord:
     first_ts: datetime | None = None
     last_ts: datetime | None = None
     layouts: str | None = None
+    shares: bool = False
 
 
 def file_records(connection: Connection, dataset: str) -> dict[str, FileRecord]:
@@ -74,12 +75,8 @@ class Load:
         self._series: set[str] = set()  # that this load has added
         self.unlisted: list[str] = []  # files whose rows pass to any file that has their keys
         self.parts: list[str] = []  # of one query's result, among which rows move as it is split
-        self._run(
-            """CREATE OR REPLACE TEMP TABLE unconfirmed AS
-            SELECT series_id, ts, basis FROM raw WHERE dataset = $dataset LIMIT 0"""
-        )
 
-    def _run(self, sql: str, new: pd.DataFrame | None = None, **values: object) -> Connection:
+    def run(self, sql: str, new: pd.DataFrame | None = None, **values: object) -> Connection:
         """DuckDB finds the frame `new` by its name."""
         return self.connection.execute(sql, {"dataset": self.dataset, **values})
 
@@ -88,19 +85,6 @@ class Load:
         if count:
             (threads,) = self.connection.execute("SELECT current_setting('threads')").fetchall()[0]
             self.connection.execute(f"SET threads = {max(threads - count, 1):d}")
-
-    def expect(self, spans: pd.DataFrame) -> None:
-        """Mark the stored rows of each `file, series_id, first_ts, last_ts` for withdrawal.
-
-        A row that `compare` sees again, in any file, stays. A null `series_id` means all.
-        """
-        for which in ("raw.series_id = new.series_id::VARCHAR", "new.series_id IS NULL"):
-            self._run(
-                f"""INSERT INTO unconfirmed SELECT raw.series_id, ts, basis
-                FROM raw JOIN new ON raw.file = new.file AND {which}
-                WHERE dataset = $dataset AND ts BETWEEN first_ts AND last_ts""",
-                spans,
-            )
 
     def compare(self, rows: pd.DataFrame) -> pd.DataFrame:
         """For each of `rows` that is stored already: its position, and the stored figures."""
@@ -111,7 +95,7 @@ class Load:
         differs = " OR ".join(_differs(name, name in rows) for name in [*FIGURES, "utc_offset"])
         anchored = ", ".join(f"raw.{name}, raw.{name}_scale" for name in ANCHORED)
         if self.unlisted or (self.parts and self.id > 1):
-            self._run(
+            self.run(
                 f"""UPDATE raw SET file = new.file, line = new.line FROM new WHERE {SAME_KEY}
                 AND dataset = $dataset AND raw.file != new.file
                 AND (list_contains($unlisted, raw.file)
@@ -120,9 +104,9 @@ class Load:
                 unlisted=self.unlisted,
                 parts=self.parts,
             )
-        self.connection.execute(f"DELETE FROM unconfirmed raw USING new WHERE {SAME_KEY}")
-        return self._run(
-            f"""SELECT position, {differs} AS differs, raw.file = new.file AS same_file, {anchored}
+        return self.run(
+            f"""SELECT position, {differs} AS differs, raw.file = new.file AS same_file,
+                raw.file AS owner, archived, {anchored}
             FROM raw JOIN new ON {SAME_KEY}
             WHERE dataset = $dataset AND raw.ts BETWEEN $first AND $last ORDER BY position""",
             new,
@@ -131,7 +115,7 @@ class Load:
 
     def extents(self, series: list[str]) -> pd.DataFrame:
         """The first and last stored time of each of these series and bases."""
-        return self._run(
+        return self.run(
             """SELECT series_id, basis, min(ts) AS first_ts, max(ts) AS last_ts FROM raw
             WHERE dataset = $dataset AND series_id IN (SELECT unnest($series)) GROUP BY ALL""",
             series=series,
@@ -140,7 +124,7 @@ class Load:
     def latest_scales(self) -> pd.DataFrame:
         """The scales of the last row of each series that has been spliced."""
         scales = [f"{name}_scale" for name in ANCHORED]
-        return self._run(
+        return self.run(
             f"""SELECT series_id, basis, {", ".join(f"arg_max({s}, ts) AS {s}" for s in scales)}
             FROM raw WHERE dataset = $dataset AND series_id IN (
                 SELECT series_id FROM raw
@@ -155,24 +139,41 @@ class Load:
 
     def revise(self, rows: pd.DataFrame) -> None:
         """Put `rows` in place of the stored ones, which move to `revisions` with `rows.reason`."""
-        self._retire("new", "new.reason", rows)
+        self.retire(rows)
         rows = rows.drop(columns="reason").assign(load_id=self.id)
         insert(self.connection, "raw", rows, self.dataset)
 
-    def withdraw_unconfirmed(self) -> None:
-        self._retire("(SELECT DISTINCT * FROM unconfirmed) new", "'withdrawn'", None)
-
-    def _retire(self, source: str, reason: str, rows: pd.DataFrame | None) -> None:
-        where = f"WHERE dataset = $dataset AND {SAME_KEY}"
+    def retire(self, rows: pd.DataFrame) -> int:
+        """Move the stored rows with these keys to `revisions`, each for its `reason`."""
+        where = f"WHERE dataset = $dataset AND raw.ts >= $first AND {SAME_KEY}"
         kept = f"""INSERT INTO revisions BY NAME
-            SELECT raw.*, $load AS revised_in_load, {reason} AS reason FROM raw, {source} {where}"""
-        if count := self._run(kept, rows, load=self.id).fetchall()[0][0]:
-            self._run(f"DELETE FROM raw USING {source} {where}", rows)
-            self.revised += count
+            SELECT raw.*, $load AS revised_in_load, new.reason FROM raw, new {where}"""
+        first = rows["ts"].min()
+        count = self.run(kept, rows, first=first, load=self.id).fetchall()[0][0]
+        self.run(f"DELETE FROM raw USING new {where}", rows, first=first)
+        self.revised += count
+        return count
+
+    def mark_archived(self, rows: pd.DataFrame, archived: bool) -> None:
+        self.run(
+            f"""UPDATE raw SET archived = $archived FROM new
+            WHERE dataset = $dataset AND raw.ts >= $first AND {SAME_KEY}""",
+            rows,
+            archived=archived,
+            first=rows["ts"].min(),
+        )
 
     def store_side_table(self, table: str, rows: pd.DataFrame) -> None:
         """Each file's rows replace what it held from its first date on."""
-        self._run(
+        if table == "actions":  # and the same action a little earlier, whose date was corrected
+            self.run(
+                """DELETE FROM actions old USING new
+                WHERE dataset = $dataset AND old.file = new.file AND old.series_id = new.series_id
+                    AND old.ts > new.ts - INTERVAL 20 DAY AND old.dividend = new.dividend
+                    AND old.split = new.split AND old.rights = new.rights""",
+                rows,
+            )
+        self.run(
             f"""DELETE FROM {table} old
             USING (SELECT file, min(ts) AS first_ts FROM new GROUP BY 1) new
             WHERE dataset = $dataset AND old.file = new.file AND old.ts >= first_ts""",
@@ -182,7 +183,7 @@ class Load:
 
     def drop_files(self, tables: list[str], files: list[str]) -> None:
         for table in tables if files else ():
-            self._run(
+            self.run(
                 f"DELETE FROM {table} WHERE dataset = $dataset AND file IN (SELECT unnest($files))",
                 files=files,
             )

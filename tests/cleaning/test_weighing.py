@@ -247,7 +247,7 @@ def test_an_open_high_or_low_of_zero_is_emptied(project):
 def test_volume_and_amount_are_brought_to_the_unit_that_lasts(project, units, span):
     rows = stock(actions=[(40, 10)])
     right = rows[["vol", "amount"]].to_numpy() * (units if span == slice(80, None) else 1)
-    rows.loc[span, ["vol", "amount"]] *= units
+    rows.loc[span, ["vol", "amount"]] *= np.array(units)
     cleaned(project, rows, "vol", "amount", "pre_close")
     np.testing.assert_allclose(table(project, "clean")[["volume", "amount"]], right)
 

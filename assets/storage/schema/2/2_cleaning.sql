@@ -2,6 +2,13 @@
 ALTER TABLE raw ADD COLUMN change DOUBLE;
 ALTER TABLE revisions ADD COLUMN change DOUBLE;
 
+-- A row that its file has rolled past. It is history, which no later version of the file withdraws.
+ALTER TABLE raw ADD COLUMN archived BOOLEAN DEFAULT false;
+ALTER TABLE revisions ADD COLUMN archived BOOLEAN DEFAULT false;
+
+-- Whether another file has had a row of the same series and time. Of older files, any may have.
+ALTER TABLE files ADD COLUMN shares BOOLEAN DEFAULT true;
+
 -- Every action that was applied. `step` is the growth of the factor, and `reference` the last
 -- close after the action.
 CREATE TABLE adjustments (
