@@ -167,7 +167,8 @@ class Snapshot(Database):
 def insert(connection: Connection, table: str, rows: pd.DataFrame | pa.Table, dataset: str) -> None:
     """Append `rows` to one of our own tables, matching columns by name."""
     if isinstance(rows, pd.DataFrame) and len(rows) > LARGE_FRAME:
-        rows = pa.Table.from_pandas(rows, preserve_index=False)  # which DuckDB scans twice as fast
+        # DuckDB scans Arrow twice as fast, and nearly twice again without a chunk for each file.
+        rows = pa.Table.from_pandas(rows, preserve_index=False).combine_chunks()
     # DuckDB finds `rows` by its name. Registering it would keep it in memory until the commit.
     connection.execute(f"INSERT INTO {table} BY NAME SELECT ? AS dataset, * FROM rows", [dataset])
 

@@ -1,6 +1,6 @@
 """The tables that ingestion writes: `raw`, its revisions, the quarantine and the side tables."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -202,7 +202,7 @@ class Load:
     def save_records(self, records: list[FileRecord]) -> None:
         self.drop_files(["files"], [record.file for record in records])
         if records:
-            insert(self.connection, "files", pd.DataFrame(map(asdict, records)), self.dataset)
+            insert(self.connection, "files", pd.DataFrame(map(vars, records)), self.dataset)
 
     def finish(self, files_read: int) -> None:
         now = datetime.now(UTC).replace(tzinfo=None)
