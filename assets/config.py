@@ -12,6 +12,8 @@ import tomlkit
 from filelock import FileLock
 from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
 
+from cyclecast.assets.drafts import write_whole
+from cyclecast.assets.hashing import digest
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.external.address import Address
@@ -23,6 +25,12 @@ NIGHTLY = "0 5 * * *"  # after the last evening file, before the morning
 BASELINES = ("naive", "ridge")
 # Names become Dagster schedules and MLflow models, which allow few characters between them.
 NAME = re.compile(r"\w[\w.-]{0,63}")
+# These say when to work, or where more rows of the same kind are. The rest shape the models.
+OPERATIONAL = {
+    *("schedule", "retrain_seconds", "drift", "keep_versions", "webhook", "dask_scheduler"),
+    *("paths", "symbols", "database", "database_timeout", "reread_days"),
+    *("forecast_table", "forecast_database"),
+}
 
 
 class DatasetSettings(SourceSettings, Recipe):
@@ -60,6 +68,11 @@ class DatasetSettings(SourceSettings, Recipe):
     def candidates(self) -> list[str]:
         """The baselines always run, and may win."""
         return list(dict.fromkeys([*BASELINES, *self.models]))
+
+    def shaping(self, among: Iterable[str] | None = None) -> str:
+        """A hash of the settings that shape the models, or of some of them."""
+        names = None if among is None else set(among)
+        return digest(self.model_dump(include=names, exclude=OPERATIONAL, exclude_defaults=True))
 
     @property
     def recipe(self) -> Recipe:
@@ -130,9 +143,7 @@ def _editing(project: Project, name: str) -> Iterator[Any]:
         document = tomlkit.parse(_config_text(project))
         datasets = document.setdefault("datasets", tomlkit.table(is_super_table=True))
         yield datasets.setdefault(name, tomlkit.table())
-        draft = project.config_file.with_suffix(".toml.new")
-        draft.write_text(tomlkit.dumps(document), encoding="utf-8")
-        draft.replace(project.config_file)
+        write_whole(project.config_file, tomlkit.dumps(document))
 
 
 def as_overrides(settings: Mapping[str, Any] | None) -> list[str]:

@@ -4,13 +4,18 @@ Assets import their work inside their bodies, so that the definitions load witho
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 import pandas as pd
+from pydantic import Field
 
-from cyclecast.assets.dataset import Dataset, logger
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.graph import ASSETS, Builds, code_version
+from cyclecast.assets.progress import logger
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import results, tables
 
@@ -19,44 +24,81 @@ if TYPE_CHECKING:
 
 PARTITION_TAG = "dagster/partition"
 OpenDataset = dg.ResourceParam[Dataset]
+Step = Callable[[dg.PartitionsDefinition], dg.AssetsDefinition]  # given the datasets
 
 
-def dataset_resource(project: Project) -> dg.ResourceDefinition:
-    overrides = dg.Field([str], default_value=[], description="key=value settings, for this run")
-
-    @dg.resource(config_schema={"set": overrides})
-    def dataset(context: dg.InitResourceContext) -> Iterator[Dataset]:
+def dataset_resource(project: Project) -> dg.ConfigurableResource:
+    class DatasetResource(dg.ConfigurableResource):
         """The run's dataset, locked for the whole run. A snapshot is published at its end."""
-        assert context.run and context.log
-        log, name = context.log, context.run.tags.get(PARTITION_TAG)
-        if name is None:
-            raise dg.Failure("Choose a dataset: each one is a partition.")
-        opened = Dataset.open(project, name, context.resource_config["set"])
-        opened.run_tags = {"dagster_run_id": context.run.run_id}
 
-        def say(message: str) -> None:
-            log.info(message)
-            logger.info(message)
+        set: list[str] = Field(default=[], description="key=value settings, for this run")
 
-        opened.say = say
-        with opened.locked():
-            yield opened
-            opened.database.publish_snapshot()
+        @contextmanager
+        def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Dataset]:
+            assert context.run and context.log
+            log, name = context.log, context.run.tags.get(PARTITION_TAG)
+            if name is None:
+                raise dg.Failure("Choose a dataset: each one is a partition.")
+            dataset = Dataset.open(project, name, self.set)
+            dataset.tracking.tags["dagster_run_id"] = context.run.run_id
 
-    return dataset
+            def say(message: str) -> None:
+                log.info(message)
+                logger.info(message)
+
+            dataset.say = say
+            with dataset.locked():
+                yield dataset
+                dataset.store.database.publish_snapshot()
+
+    return DatasetResource()
 
 
-def described(
-    dataset: Dataset, table: str, preview: pd.DataFrame | None = None, /, **more: Any
-) -> dict[str, Any]:
-    """A table's row count and some of its rows, with whatever else the asset has to say."""
-    if preview is None:
-        preview = tables.preview(dataset.database, dataset.name, table)
-    return {
-        "dagster/partition_row_count": tables.count_rows(dataset.database, dataset.name, table),
-        **more,
-        "preview": as_table(preview),
-    }
+def stage(
+    *names: str,
+    kinds: Sequence[str] = ("duckdb",),
+    check: dict[str, Any] | None = None,
+    can_subset: bool = False,
+) -> Callable[[Callable[..., Any]], Step]:
+    """One step that builds these assets. Each paragraph of its docstring describes one."""
+
+    def define(
+        body: Callable[..., Any], partitions: dg.PartitionsDefinition
+    ) -> dg.AssetsDefinition:
+        texts = (" ".join(text.split()) for text in (body.__doc__ or "").split("\n\n"))
+        specs = [
+            dg.AssetSpec(
+                name,
+                deps=[*ASSETS[name].needs, *ASSETS[name].reads],
+                description=text,
+                code_version=code_version(name),
+                kinds=set(kinds),
+                skippable=can_subset,
+                partitions_def=partitions,
+                group_name="cyclecast",
+            )
+            for name, text in zip(names, texts, strict=True)
+        ]
+        checks = (
+            [dg.AssetCheckSpec(asset=names[0], partitions_def=partitions, **check)] if check else []
+        )
+        return dg.multi_asset(specs=specs, check_specs=checks, can_subset=can_subset)(body)
+
+    return lambda body: partial(define, body)
+
+
+def built(dataset: Dataset, name: str, **metadata: Any) -> dg.MaterializeResult:
+    """An asset's data version, and its table's size and some rows, with what else it has to say."""
+    if ASSETS[name].table:
+        metadata["dagster/partition_row_count"] = tables.count_rows(dataset.store, name)
+        if "preview" not in metadata:
+            metadata["preview"] = as_table(tables.preview(dataset.store, name))
+    version = dg.DataVersion(Builds(dataset).version(name))
+    return dg.MaterializeResult(asset_key=name, data_version=version, metadata=metadata)
+
+
+def check_result(problem: str, **options: Any) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(passed=not problem, description=problem or None, **options)
 
 
 def as_table(rows: pd.DataFrame) -> dg.MetadataValue:
@@ -77,7 +119,7 @@ def as_image(figure: "Figure") -> dg.MetadataValue:
 
 def example_series(dataset: Dataset) -> str:
     """The one that the plots show: the longest of the freshest."""
-    return results.data_extent(dataset.database, dataset.name)["series_id"][0]
+    return results.data_extent(dataset.store)["series_id"][0]
 
 
 def _cell(value: Any) -> str:

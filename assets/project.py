@@ -14,12 +14,13 @@ class Project:
     root: Path  # holds cyclecast.toml; relative data paths start here
     home: Path  # holds all state
     trial: Path | None = None  # holds a copy of the rows, on which other settings are tried
+    tracking_uri: str | None = None  # of MLflow, unless it is the embedded one
 
     @classmethod
     def at(cls, root: Path | str = ".") -> Self:
         root = Path(root).resolve()
         home = Path(os.environ.get("CYCLECAST_HOME") or ".cyclecast").expanduser()
-        return cls(root, root / home)
+        return cls(root, root / home, tracking_uri=os.environ.get("MLFLOW_TRACKING_URI") or None)
 
     @property
     def config_file(self) -> Path:

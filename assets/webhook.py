@@ -4,7 +4,7 @@ import logging
 
 from pydantic import HttpUrl
 
-from cyclecast.assets.storage.journal import Event
+from cyclecast.assets.storage.store import Event
 
 NEEDS_ATTENTION = ("failed", "drift", "data_fault", "stale", "outdated", "rolled_back")
 

@@ -42,7 +42,7 @@ def residuals_from(forecaster: Forecaster, panel: Panel, first: int) -> pd.DataF
     """The residuals of rows `first` and later, from origins one horizon apart."""
     horizon = forecaster.design.horizon
     origins = np.arange(first - 1, len(panel.times) - horizon, horizon)
-    return residuals(forecaster.predict(panel, origins), panel.kind)
+    return residuals(forecaster.predict(panel, origins), forecaster.target.relative)
 
 
 def monitor_alarms(errors: pd.DataFrame, live: pd.Timestamp) -> list[pd.Timestamp]:

@@ -15,9 +15,10 @@ from filelock import Timeout
 from cyclecast.assets import config
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.delivery import export_to_table
-from cyclecast.assets.forecasts.latest import latest_forecast
+from cyclecast.assets.forecasts.latest import Issued, latest_forecast
+from cyclecast.assets.night import plan
 from cyclecast.assets.project import Project
-from cyclecast.assets.promotion import contest, succession
+from cyclecast.assets.promotion import by_hand, champions
 from cyclecast.assets.storage import cleaned, results, tables
 from cyclecast.assets.storage.registry import Version
 from cyclecast.models.errors import UserError
@@ -41,7 +42,7 @@ def add(
     With `reread`, a feed or query is asked for all its rows again.
     """
     from cyclecast.assets.ingestion.feeds.pull import ask_to_reread
-    from cyclecast.assets.refresh import load_and_clean
+    from cyclecast.assets.refresh import clean_rows, load_files
 
     project = Project.at(folder)
     table = config.draft_dataset(
@@ -51,16 +52,17 @@ def add(
     with dataset.locked():
         if reread:
             ask_to_reread(project, name, dataset.settings)
-        is_new = cleaned.load_profile(dataset.database, name) is None
+        is_new = cleaned.load_profile(project.database, name) is None
         try:
-            profile = load_and_clean(project, name, dataset.settings, True, dataset.say)
+            load_files(dataset, strict=True)
+            clean_rows(dataset)
         except UserError:
             if is_new:
-                cleaned.forget(dataset.database, name)
+                tables.forget(dataset.store)
             raise
         config.save_dataset(project, name, table)
-        dataset.database.publish_snapshot()
-    return profile
+        dataset.store.database.publish_snapshot()
+    return dataset.rows.profile
 
 
 def run(
@@ -70,25 +72,21 @@ def run(
     from cyclecast.automation import launch
 
     overrides = config.as_overrides(settings)
-    return launch.run_job(Project.at(folder), name, "train", launch.assets_up_to(to), overrides)
+    return launch.run_job(Project.at(folder), name, plan.train_up_to(to), overrides)
 
 
 def night(name: str, *, folder: Folder = ".") -> list[str]:
     """One night without the daemon: what the schedule would do, then what the sensor would."""
-    from cyclecast.assets.drift.watch import open_incidents, watch
-    from cyclecast.automation import launch, schedules
+    from cyclecast.automation import launch
 
     dataset, warnings = _open(name, folder), []
+
+    def run_job(work: plan.Work) -> None:
+        warnings.extend(launch.run_job(dataset.project, name, work))
+        dataset.rows.forget()
+
     try:
-        if assets := schedules.plan_night(dataset):
-            warnings = launch.run_job(dataset.project, name, "night", assets)
-        else:
-            dataset.say(schedules.why_skipped(dataset))
-        if dataset.settings.drift:
-            with dataset.locked():
-                watch(dataset)
-            if len(open_incidents(dataset)):
-                launch.run_job(dataset.project, name, "drift_response")
+        plan.run_night(dataset, run_job)
     except launch.RunFailedError as error:
         dataset.record("failed", f"The night failed: {error}")
         raise
@@ -97,7 +95,7 @@ def night(name: str, *, folder: Folder = ".") -> list[str]:
 
 def table(name: str, table: str, *, folder: Folder = ".") -> pd.DataFrame:
     """All of a dataset's rows in one table."""
-    return tables.read_table(_open(name, folder).database, name, table)
+    return tables.read_table(_open(name, folder).store, table)
 
 
 def export(
@@ -115,27 +113,25 @@ def export(
         return export_to_table(dataset, table, to_table, database)
     if to_table or database or not out or "://" in str(out):
         raise UserError("Give either --out FILE, or --to-table NAME with --database URL.")
-    return tables.export_table(dataset.database, name, table, Path(out))
+    return tables.export_table(dataset.store, table, Path(out))
 
 
 def leaderboard(name: str, *, folder: Folder = ".") -> pd.DataFrame:
     """The candidates' test scores, best on validation first."""
-    return results.leaderboard(_open(name, folder).database, name)
+    return results.leaderboard(_open(name, folder).store)
 
 
 def forecast(name: str, *, folder: Folder = ".") -> pd.DataFrame:
     """The champion's dated forecast past the last row, issued now if it has not been yet."""
     dataset = _open(name, folder)
-    standing = latest_forecast(dataset)
+    latest = latest_forecast(dataset)
     try:
         with dataset.lock.acquire(timeout=0):
-            champion = succession.current_champion(dataset)
-            current = (standing["version"] == champion.number).all()
-            if current and dataset.state("issued") == dataset.rows_stamp():
-                return standing
-            return _reissue(dataset)
+            champion = champions.find_champion(dataset)
+            due = Issued(rows=dataset.rows.stamp, run_id=champion.run_id if champion else "")
+            return latest if dataset.store.state(Issued) == due else _reissue(dataset)
     except Timeout:  # a run is under way, and issues its own
-        return standing
+        return latest
 
 
 def load(name: str, version: int | None = None, *, folder: Folder = ".") -> "Forecaster":
@@ -157,7 +153,7 @@ def predict(
     chosen = _version(dataset, version)
     forecaster = dataset.registry.load(chosen)
     state = latest_calibration(dataset, chosen.run_id, forecaster)
-    forecasts = forecaster.predict(dataset.panel if rows is None else rows, calibration=state)
+    forecasts = forecaster.predict(dataset.rows.panel if rows is None else rows, calibration=state)
     return forecasts.drop(columns="actual").assign(model=chosen.model, version=chosen.number)
 
 
@@ -202,7 +198,7 @@ def calibration(name: str, *, folder: Folder = ".") -> "Calibration":
     from cyclecast.assets.forecasts.calibration import latest_calibration
 
     dataset = _open(name, folder)
-    champion = succession.current_champion(dataset)
+    champion = champions.current_champion(dataset)
     return latest_calibration(dataset, champion.run_id, dataset.registry.load(champion))
 
 
@@ -224,36 +220,41 @@ def models(name: str, *, folder: Folder = ".") -> pd.DataFrame:
 def promote(name: str, version: int, *, folder: Folder = ".") -> None:
     """Make a version the champion."""
     with _open(name, folder).locked() as dataset:
-        contest.promote(dataset, version)
+        champions.follow_alias(dataset)
+        by_hand.promote(dataset, version)
         _reissue(dataset)
 
 
 def rollback(name: str, *, folder: Folder = ".") -> None:
     """Go back to the champion before this one."""
     with _open(name, folder).locked() as dataset:
-        contest.roll_back(dataset)
+        champions.follow_alias(dataset)
+        by_hand.roll_back(dataset)
         _reissue(dataset)
 
 
 def pin(name: str, version: int | None = None, *, folder: Folder = ".") -> None:
     """Hold the champion, or this version, against every automatic change."""
     with _open(name, folder).locked() as dataset:
-        contest.pin(dataset, version)
+        champions.follow_alias(dataset)
+        by_hand.pin(dataset, version)
         _reissue(dataset)
 
 
 def unpin(name: str, *, folder: Folder = ".") -> None:
     with _open(name, folder).locked() as dataset:
-        contest.unpin(dataset)
+        champions.follow_alias(dataset)
+        by_hand.unpin(dataset)
 
 
 def audit(name: str, *, settings: Settings = None, folder: Folder = ".") -> pd.DataFrame:
     """The leak checks, on this dataset's rows and settings: `check, model, passed, detail`."""
+    from cyclecast.assets.training.candidates import model_references
     from cyclecast.models.evaluation.audit import run_audit
 
     with _refreshed(name, settings, folder) as dataset:
         recipe = dataset.settings.recipe
-        return pd.DataFrame(run_audit(dataset.panel, recipe, dataset.model_references))
+        return pd.DataFrame(run_audit(dataset.rows.clean(), recipe, model_references(dataset)))
 
 
 def replay(
@@ -288,7 +289,7 @@ def tune(
     """
     from cyclecast.tune import run_tuning
 
-    with _refreshed(name, settings, folder) as dataset, dataset.locked():
+    with _refreshed(name, settings, folder) as dataset:
         return run_tuning(dataset, model, trials, seconds, write)
 
 
@@ -298,7 +299,7 @@ def _open(name: str, folder: Folder) -> Dataset:
 
 def _version(dataset: Dataset, number: int | None) -> Version:
     if number is None:
-        return succession.current_champion(dataset)
+        return champions.current_champion(dataset)
     return dataset.registry.version(number)
 
 
@@ -309,8 +310,11 @@ def _refreshed(name: str, settings: Settings, folder: Folder) -> AbstractContext
 
 
 def _reissue(dataset: Dataset) -> pd.DataFrame:
+    from cyclecast.assets.features.stored import store_features
     from cyclecast.assets.forecasts.issue import issue_forecasts
 
+    champions.follow_alias(dataset)
+    store_features(dataset)
     issue_forecasts(dataset)
-    dataset.database.publish_snapshot()
+    dataset.store.database.publish_snapshot()
     return latest_forecast(dataset)

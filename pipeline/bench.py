@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cyclecast.assets import config
-from cyclecast.assets.dataset import progress_bar
+from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.project import Project
 from cyclecast.assets.refresh import read_panel
-from cyclecast.assets.storage.tracking import Tracking, external_uri
+from cyclecast.assets.storage.tracking import Tracking
 from cyclecast.assets.training.candidates import run_params
 from cyclecast.models.errors import UserError
 from cyclecast.models.evaluation.protocol import SplitName, run_protocol
@@ -37,7 +37,8 @@ def run_bench(
     with progress_bar(f"Training {name}") as on_step:
         result = run_protocol(panel, reference, settings.recipe, part, split, on_step)
     design, scores = result.forecaster.design, result.scores
-    tracking = Tracking(Project.at().home, EXPERIMENT, external_uri())
+    project = Project.at()
+    tracking = Tracking(project.home, EXPERIMENT, project.tracking_uri)
     tags = {"stage": "bench", "model": name, "file": file.name, "preset": preset}
     with tracking.run(f"{name} {file.name} {design.lookback}/{design.horizon}", tags) as run_id:
         costs = {"cpu_seconds": result.cpu_seconds, "steps": result.history.steps}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
-from cyclecast.assets.dataset import progress_bar
+from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.refresh import read_with_profile
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError

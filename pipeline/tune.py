@@ -7,6 +7,8 @@ import pandas as pd
 from cyclecast.assets import config
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.storage.tracking import Tracking
+from cyclecast.assets.training.candidates import model_references
+from cyclecast.assets.training.cluster import workers_for
 from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.evaluation.tuning import Trial, search, search_space
 from cyclecast.models.registry import model_name
@@ -18,16 +20,16 @@ def run_tuning(
 ) -> pd.DataFrame:
     reference = _reference(dataset, model)
     name, settings = model_name(reference), dataset.settings
-    space = search_space(reference, dataset.profile.kind)
+    space = search_space(reference, dataset.rows.profile.kind)
     if not space:
         raise UserError(f"{name} has no settings to search. Name another with --model.")
     if trials < 1 or seconds <= 0:
         raise UserError("The numbers of trials and seconds must be positive.")
-    design, split = plan(dataset.panel, settings)
+    design, split = plan(dataset.rows.panel, settings)
     given = settings.model.get(name, {})
     tracking, done, deadline = dataset.tracking, [], time.monotonic() + seconds
-    with tracking.run(f"tune {name}", {"stage": "tuning", "model": name}) as parent:
-        inputs, workers = dataset.inputs(design), dataset.workers
+    inputs, tags = dataset.rows.inputs(design), {"stage": "tuning", "model": name}
+    with tracking.run(f"tune {name}", tags) as parent, workers_for(settings) as workers:
         for trial in search(reference, inputs, split, settings.seed, given, trials, workers):
             done.append(trial)
             _log(tracking, parent, name, trial)
@@ -39,7 +41,7 @@ def run_tuning(
         if not finished:
             raise TrainingError(f"Every trial of {name} failed. The first: {done[0].error}")
         best = min(finished, key=lambda trial: trial.loss)
-        params = {"seed": settings.seed, "data_fingerprint": dataset.fingerprint}
+        params = {"seed": settings.seed, "data_fingerprint": dataset.rows.fingerprint}
         params |= {"trials": len(done), "best_trial": best.number} | best.changes
         tracking.log(parent, params, {"valid": best.scores})
     dataset.say(f"Trial {best.number} is the best of {len(done)} on validation.")
@@ -57,7 +59,7 @@ def run_tuning(
 
 def _reference(dataset: Dataset, model: str | None) -> str:
     """The named model, or else the first of the dataset's `models`."""
-    listed = {model_name(reference): reference for reference in dataset.model_references}
+    listed = {model_name(reference): reference for reference in model_references(dataset)}
     model = model or dataset.settings.models[0]
     return listed.get(model_name(model), model)
 

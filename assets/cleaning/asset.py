@@ -1,30 +1,26 @@
 """The `clean` and `suspensions` assets."""
 
+from collections.abc import Iterator
+
 import dagster as dg
 
-from cyclecast.assets.orchestration import OpenDataset, as_image, described, example_series
+from cyclecast.assets.orchestration import OpenDataset, as_image, built, example_series, stage
 from cyclecast.assets.storage.tables import series_rows
 
 
-@dg.asset(deps=["raw"], kinds={"duckdb"})
-def clean(dataset: OpenDataset) -> dg.MaterializeResult:
-    """Observed rows only. Prices are forward-adjusted, with suspended sessions taken out."""
+@stage("clean", "suspensions")
+def clean(dataset: OpenDataset) -> Iterator[dg.MaterializeResult]:
+    """Observed rows only. Prices are forward-adjusted, with suspended sessions taken out.
+
+    Sessions on which a listed stock did not trade.
+    """
     from cyclecast.assets import plots
-    from cyclecast.assets.cleaning.clean import clean as clean_rows
+    from cyclecast.assets.refresh import clean_rows
 
-    profile = clean_rows(dataset.project, dataset.name, dataset.settings)
-    dataset.use_rows(None)
-    shown = example_series(dataset)
-    rows, halts = (
-        series_rows(dataset.database, dataset.name, table, shown)
-        for table in ("clean", "suspensions")
-    )
-    plot = as_image(plots.adjustment(rows, halts, profile.kind == "prices"))
+    clean_rows(dataset)
+    profile, shown = dataset.rows.profile, example_series(dataset)
+    rows, halts = (series_rows(dataset.store, table, shown) for table in ("clean", "suspensions"))
+    plot = as_image(plots.adjustment(rows, halts, dataset.rows.target.relative))
     understood = dict(profile.describe()) | {"Warning": " ".join(profile.warnings) or "none"}
-    return dg.MaterializeResult(metadata=understood | described(dataset, "clean", plot=plot))
-
-
-@dg.asset(deps=[clean], kinds={"duckdb"})
-def suspensions(dataset: OpenDataset) -> dg.MaterializeResult:
-    """Sessions on which a listed stock did not trade. Written together with `clean`."""
-    return dg.MaterializeResult(metadata=described(dataset, "suspensions"))
+    yield built(dataset, "clean", **understood, plot=plot)
+    yield built(dataset, "suspensions")

@@ -8,20 +8,24 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets import plots
-from cyclecast.assets.dataset import Dataset, digest, progress_bar
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.evaluation.locks import find_locks
 from cyclecast.assets.evaluation.significance import daily_losses
-from cyclecast.assets.forecasts.origins import nightly_origins
-from cyclecast.assets.storage import journal, ledger, results
-from cyclecast.assets.storage.database import insert, insert_parquet
+from cyclecast.assets.features.patches import stored_plan
+from cyclecast.assets.graph import builds
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.origins import nightly_origins
+from cyclecast.assets.progress import progress_bar
+from cyclecast.assets.storage import ledger, results
+from cyclecast.assets.storage.store import State
+from cyclecast.assets.training.cluster import workers_for
 from cyclecast.models.data.recipe import BACKTEST_SETTINGS
-from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.errors import TrainingError
 from cyclecast.models.evaluation import portfolio
 from cyclecast.models.evaluation.scorecard import Scorecard, information_ratios
 from cyclecast.models.evaluation.walk_forward import Walk, catch_up, walk_forward
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.intervals.calibration import Calibration
-from cyclecast.models.targets.kinds import plan
 from cyclecast.models.targets.prices.scores import trading_score
 from cyclecast.models.targets.target import Scores
 from cyclecast.models.windows.inputs import Inputs
@@ -31,32 +35,35 @@ MAX_SUBDAILY_ROWS = 2_000_000
 BREAKDOWNS = {"step_metrics": "step", "series_metrics": "series_id", "year_metrics": "year"}
 
 
-def run_backtests(dataset: Dataset) -> None:
-    trained = results.candidates(dataset.database, dataset.name).dropna(subset="selection_loss")
-    design, split = plan(dataset.panel, dataset.settings)
-    forecasters = {run: dataset.tracking.load_weights(run) for run in trained["run_id"]}
-    if not forecasters or any(each.design != design for each in forecasters.values()):
-        raise UserError(
-            "The candidates are missing or out of date. Materialise `candidates` first."
-        )
-    inputs = dataset.inputs(design)
+class Backtested(State):
+    key = "backtest"
+    sources: dict[str, str] = {}  # by model, a hash of what its stored backtest was made from
+
+
+@builds("backtest")
+def run_backtests(dataset: Dataset) -> str:
+    design, split = stored_plan(dataset)
+    runs = results.trained(dataset.store)["run_id"]
+    forecasters = {run: dataset.tracking.load_weights(run) for run in runs}
+    inputs = dataset.rows.inputs(design)
     origins = reduce(
         np.intersect1d, [each.usable(inputs, split.test) for each in forecasters.values()]
     )
     backtest = _Backtest(dataset, inputs, origins, split.train_rows)
     settings = dataset.settings.model_dump(include=BACKTEST_SETTINGS)
-    started = []  # all first, so that a cluster has every fold to work on
-    for run_id, forecaster in forecasters.items():
-        source = digest(run_id, dataset.fingerprint, origins.tolist(), settings)
-        if dataset.state(f"backtest {forecaster.name}") != source:
-            folds = settings["folds"], settings["window"], dataset.workers
-            walk = walk_forward(forecaster, inputs, origins, *folds)
-            started.append((forecaster, walk, run_id, source))
-    for forecaster, walk, run_id, source in started:
-        try:
-            backtest.run(forecaster, walk, run_id, source)
-        except TrainingError as error:
-            dataset.record("failed", f"The backtest of {forecaster.name} failed: {error}")
+    sources = {run: digest(run, origins.tolist(), settings) for run in runs}
+    with workers_for(dataset.settings) as workers:
+        walks = {  # all are started first, so that a cluster has every fold to work on
+            run: walk_forward(each, inputs, origins, settings["folds"], settings["window"], workers)
+            for run, each in forecasters.items()
+            if backtest.done.sources.get(each.name) != sources[run]
+        }
+        for run, walk in walks.items():
+            try:
+                backtest.run(forecasters[run], walk, run, sources[run])
+            except TrainingError as error:
+                dataset.record("failed", f"The backtest of {forecasters[run].name} failed: {error}")
+    return digest(sources)
 
 
 class _Backtest:
@@ -65,7 +72,7 @@ class _Backtest:
     def __init__(self, dataset: Dataset, inputs: Inputs, origins: np.ndarray, train_rows: int):
         self.dataset, self.inputs = dataset, inputs
         self.origins, self.train_rows = origins, train_rows
-        self.stored = inputs.times[origins]
+        self.done, self.stored = dataset.store.state(Backtested), inputs.times[origins]
         if len(origins) * len(inputs.series) * inputs.design.horizon > MAX_SUBDAILY_ROWS:
             self.stored = self.stored[nightly_origins(self.stored, inputs.design.timeline)]
 
@@ -76,15 +83,15 @@ class _Backtest:
             scores, tables, state = self._walk(forecaster, walk, Path(folder))
             self._log(run_id, name, scores, tables)
             tables["backtest_losses"] = daily_losses(tables.pop("origins"), self.inputs.design)
-            with dataset.database.write() as connection:
-                results.clear_backtest(connection, dataset.name, name)
-                insert_parquet(connection, "backtest", sorted(Path(folder).iterdir()), dataset.name)
+            with dataset.store.write() as transaction:
+                results.clear_backtest(transaction, name)
+                results.add_backtest(transaction, sorted(Path(folder).iterdir()))
                 for table, rows in tables.items():
-                    if len(rows):
-                        insert(connection, table, rows.assign(model=name), dataset.name)
-                results.add_metrics(connection, dataset.name, name, "test", scores)
-                ledger.put_calibration(connection, dataset.name, run_id, state)
-                journal.set_state(connection, dataset.name, f"backtest {name}", source)
+                    transaction.insert(table, rows.assign(model=name))
+                results.add_metrics(transaction, name, "test", scores)
+                ledger.put_calibration(transaction, run_id, state)
+                self.done.sources[name] = source
+                transaction.save(self.done)
 
     def _walk(
         self, forecaster: Forecaster, walk: Walk, folder: Path
@@ -123,9 +130,7 @@ class _Backtest:
     @cached_property
     def _locks(self) -> portfolio.Locks:
         dataset, first = self.dataset, self.inputs.times[self.origins[0]]
-        return find_locks(
-            dataset.panel, results.extreme_bars(dataset.database, dataset.name, first)
-        )
+        return find_locks(dataset.rows.panel, results.extreme_bars(dataset.store, first))
 
     def _log(self, run_id: str, name: str, scores: Scores, tables: dict[str, pd.DataFrame]) -> None:
         tracking = self.dataset.tracking

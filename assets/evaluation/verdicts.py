@@ -2,25 +2,26 @@
 
 import pandas as pd
 
-from cyclecast.assets.dataset import Dataset, digest
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.evaluation import significance
 from cyclecast.assets.evaluation.significance import NO_CHANGE, SET_LEVEL
-from cyclecast.assets.storage import journal, results, tables
-from cyclecast.assets.storage.database import replace
+from cyclecast.assets.features.patches import stored_plan
+from cyclecast.assets.graph import Builds, builds
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.storage import results, tables
 from cyclecast.models.registry import is_baseline
-from cyclecast.models.targets.kinds import plan
 
 
-def judge_candidates(dataset: Dataset) -> None:
-    database, name, seed = dataset.database, dataset.name, dataset.settings.seed
-    daily = tables.read_table(database, name, "backtest_losses")
-    models = sorted(set(daily["model"]))
-    source = digest(seed, [dataset.state(f"backtest {model}") for model in models])
-    if not models or dataset.state("verdicts") == source:
-        return
-    horizon = plan(dataset.panel, dataset.settings)[0].horizon
-    measures = significance.measures_of(daily, horizon)
-    baselines = [model for model in models if is_baseline(model, dataset.profile.kind)]
+@builds("metrics")
+def judge_candidates(dataset: Dataset) -> str:
+    store, seed, before = dataset.store, dataset.settings.seed, Builds(dataset)
+    version = digest(seed, before.version("backtest"))
+    if before.version("metrics") == version and tables.has_rows(store, "verdicts"):
+        return version
+    daily = tables.read_table(store, "backtest_losses")
+    models, design = sorted(set(daily["model"])), stored_plan(dataset)[0]
+    measures = significance.measures_of(daily, design.horizon)
+    baselines = [model for model in models if is_baseline(model, design.kind)]
     comparisons = significance.compare(measures, baselines)
     comparisons = significance.with_bootstrap(comparisons, measures, seed)
     set_p = significance.confidence_set(measures.get("rank", measures["error"]), seed)
@@ -32,14 +33,14 @@ def judge_candidates(dataset: Dataset) -> None:
     )
     if NO_CHANGE in models:
         verdicts.loc[NO_CHANGE, "verdict"] = "forecasts no change"
-    runs = results.candidates(database, name).set_index("model")["run_id"]
+    runs = results.candidates(store).set_index("model")["run_id"]
     for model in models:
         dataset.tracking.log(runs[model], scores={"test": _p_values(comparisons, set_p, model)})
         dataset.tracking.client.set_tag(runs[model], "verdict", verdicts["verdict"][model])
-    with database.write() as connection:
-        replace(connection, "comparisons", comparisons, name)
-        replace(connection, "verdicts", verdicts.reset_index(), name)
-        journal.set_state(connection, name, "verdicts", source)
+    with store.write() as transaction:
+        transaction.replace("comparisons", comparisons)
+        transaction.replace("verdicts", verdicts.reset_index())
+    return version
 
 
 def _p_values(comparisons: pd.DataFrame, set_p: pd.Series, model: str) -> dict[str, float]:

@@ -1,74 +1,105 @@
-"""The `features` table: the same causal transforms that a model applies, kept for reading."""
+"""The `suspects` and `features` tables, which every model of a run or a night reads."""
 
-import warnings
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.graph import builds, code_version
+from cyclecast.assets.hashing import digest
 from cyclecast.assets.overlap import one_ahead
-from cyclecast.assets.storage import cleaned, results
-from cyclecast.assets.storage.database import insert, replace
+from cyclecast.assets.rows import STAMP
+from cyclecast.assets.storage import results
+from cyclecast.assets.storage.cleaned import EVER
+from cyclecast.assets.storage.features import Decomposed, checksum, load_suspects
+from cyclecast.models.data import screening
+from cyclecast.models.data.panel import Panel
 from cyclecast.models.features.trend import settled_rows
-from cyclecast.models.targets.kinds import TARGETS
 
 CELLS_PER_PASS = 1_250_000  # bounds the memory
 FEWEST_SERIES = 100  # in a pass, which costs a step of the filter for each row
-TESTED_SERIES, TESTED_ROWS = 50, 2_000
 
 
-def store_features(dataset: Dataset) -> float:
-    """Bring the table up to date, only adding rows if cleaning only added some. Returns λ."""
-    database, name, profile = dataset.database, dataset.name, dataset.profile
-    window = dataset.settings.volatility_window
-    target = TARGETS[profile.kind]
-    hp_lambda = target.hp_lambda(profile.timeline, dataset.settings)
-    done = dataset.done_through("features", hp_lambda, window)
-    if done == profile.last:
-        return hp_lambda
-    start, appends = cleaned.EVER, done != cleaned.EVER
-    if appends:
-        needed = max(settled_rows(hp_lambda), window)
-        start = cleaned.history_start(database, name, profile, done, needed)
-    panel = cleaned.load_panel(database, name, start, bars=False)
+@builds("suspects", "features")
+def store_features(dataset: Dataset) -> str:
+    """Bring both tables up to date. If the earlier clean rows are as they were, only add rows."""
+    store, rows, settings = dataset.store, dataset.rows, dataset.settings
+    profile, before = rows.profile, store.state(Decomposed)
+    hp_lambda, window = (
+        rows.target.hp_lambda(profile.timeline, settings),
+        settings.volatility_window,
+    )
+    now = Decomposed(
+        method=digest(
+            code_version("features"), profile.timeline, hp_lambda, window, settings.screen
+        ),
+        hp_lambda=hp_lambda,
+        window=window,
+        screen=settings.screen,
+        cleaned=store.value(STAMP),
+        rewritten=profile.rewritten,
+        through=profile.last,
+    )
+    if (before.method, before.cleaned) != (now.method, now.cleaned):
+        done = before.through if _still_holds(dataset, before, now) else EVER
+        now.checksum = checksum(store, done, now.through) ^ (0 if done == EVER else before.checksum)
+        _add_rows(dataset, now, done)
+        rows.forget()
+    return digest(now.method, now.cleaned)
+
+
+def _still_holds(dataset: Dataset, before: Decomposed, now: Decomposed) -> bool:
+    return before.method == now.method and (
+        before.rewritten == now.rewritten
+        or before.checksum == checksum(dataset.store, EVER, before.through)
+    )
+
+
+def _add_rows(dataset: Dataset, now: Decomposed, done: datetime) -> None:
+    """Those after `done`, in place of any that are there."""
+    rows, start = dataset.rows, EVER
+    if done != EVER:
+        remembered = 40 * screening.believed_after(rows.profile.timeline)
+        start = rows.history_start(done, max(settled_rows(now.hp_lambda), now.window, remembered))
+    panel = rows.clean(start, bars=False)
     first = int(panel.times.searchsorted(done, "right"))
-    extent = results.data_extent(database, name).set_index("series_id")
-    anchor = np.log(extent["last_factor"][list(panel.series)].to_numpy())
+    suspects = pd.DataFrame()
+    if now.screen:
+        panel, suspects = _screened(dataset, panel, first)
+    extent = results.data_extent(dataset.store).set_index("series_id")
+    anchor, target = np.log(extent["last_factor"][list(panel.series)].to_numpy()), rows.target
 
     def rows_of(part: slice) -> pa.Table:
-        features = target.decompose(panel.values[:, part], hp_lambda, window)
+        features = target.decompose(panel.values[:, part], now.hp_lambda, now.window)
         column, row = np.nonzero(np.isfinite(features.trend[first:].T))
         row += first
-        rows = {
+        columns = {
             "series_id": pa.array(panel.series[part]).take(column),
             "ts": panel.times.to_numpy()[row],
             "trend": features.trend[row, column] + anchor[part][column],
+            "slope": features.slope[row, column],
             "cycle": features.cycle[row, column],
             "sigma": pa.array(features.sigma[row, column], from_pandas=True),
         }
-        return pa.table(rows)
+        return pa.table(columns)
 
     size = max(CELLS_PER_PASS // len(panel.times), FEWEST_SERIES)
     parts = (slice(at, at + size) for at in range(0, len(panel.series), size))
-    with database.write() as connection:
-        if not appends:
-            replace(connection, "anchored_features", pd.DataFrame(), name)
-        for rows in one_ahead(rows_of, parts):
-            insert(connection, "anchored_features", rows, name)
-        dataset.mark_done(connection, "features", hp_lambda, window)
-    return hp_lambda
+    with dataset.store.write() as transaction:
+        transaction.delete(["anchored_features", "suspect_readings"], "ts > $done", done=done)
+        for part in one_ahead(rows_of, parts):
+            transaction.insert("anchored_features", part)
+        transaction.insert("suspect_readings", suspects)
+        transaction.save(now)
 
 
-def unit_root_p_values(dataset: Dataset) -> pd.Series:
-    """Augmented Dickey–Fuller p-values of recent z, for up to 50 evenly chosen series."""
-    from statsmodels.tsa.stattools import adfuller
-
-    names = sorted(results.data_extent(dataset.database, dataset.name)["series_id"])
-    chosen = names[:: -(-len(names) // TESTED_SERIES)]
-    found = {}
-    for name, z in results.recent_z(dataset.database, dataset.name, chosen, TESTED_ROWS).items():
-        if len(z) >= 100 and np.ptp(z) > 0:
-            with warnings.catch_warnings(action="ignore"):
-                found[name] = adfuller(z, maxlag=5, autolag=None)[1]
-    return pd.Series(found, dtype=float)
+def _screened(dataset: Dataset, panel: Panel, first: int) -> tuple[Panel, pd.DataFrame]:
+    """The panel without its suspects, and those from row `first` on. Earlier verdicts stand."""
+    reasons = dataset.rows.target.suspects(panel, None)
+    if first:
+        reasons[:first] = load_suspects(dataset.store, panel)[:first]
+    new = reasons[first:]
+    listed = screening.suspects(new, panel.values[first:], panel.times[first:], panel.series)
+    return panel.without(reasons), listed.drop(columns="value").assign(reason_code=new[new != 0])

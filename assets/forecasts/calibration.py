@@ -14,7 +14,7 @@ def latest_calibration(dataset: Dataset, run_id: str, forecaster: Forecaster) ->
     """Of the forecaster that this MLflow run saved. Pass it to `predict`."""
     saved = forecaster.calibration
     assert saved, "every candidate and version is calibrated before it is saved"
-    stored = ledger.calibration(dataset.database, dataset.name, run_id, dataset.today)
+    stored = ledger.calibration(dataset.store, run_id, dataset.rows.today)
     if stored.empty:
         return saved
     stretch = np.reshape(stored["stretch"][0], saved.stretch.shape)

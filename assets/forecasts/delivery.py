@@ -4,13 +4,20 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from cyclecast.assets.dataset import Dataset, digest
-from cyclecast.assets.storage.database import ScratchDatabase
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.storage import ledger
 from cyclecast.assets.storage.external.address import check_address, without_secrets
+from cyclecast.assets.storage.store import State
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
     from cyclecast.assets.storage.external.writing import Destination
+
+
+class Delivered(State):
+    key = "delivered"
+    what: str | None = None
 
 
 def deliver(dataset: Dataset) -> None:
@@ -21,19 +28,19 @@ def deliver(dataset: Dataset) -> None:
 
     to = _destination(dataset, str(dataset.settings.forecast_table))
     try:
-        count = append_forecasts(dataset.database, dataset.name, to, _in_utc(dataset))
+        count = append_forecasts(dataset.store, to, _in_utc(dataset))
     except Exception as error:  # whatever it is, it must not cost the forecast
         cause = without_secrets(str(error), to.address).rstrip(".")
         dataset.record("failed", f"{cause}. The forecasts are kept, and the next night sends them.")
         return
-    dataset.set_state("delivered", due)
+    dataset.store.save(Delivered(what=due))
     if count:
         dataset.say(f"Wrote {count:,} rows of forecasts to the table {to.table}")
 
 
 def undelivered(dataset: Dataset) -> bool:
     """Whether a night has forecasts to send, even if it has no new rows."""
-    return _due(dataset) not in (None, dataset.state("delivered"))
+    return _due(dataset) not in (None, dataset.store.state(Delivered).what)
 
 
 def export_to_table(dataset: Dataset, table: str, into: str, address: str | None = None) -> int:
@@ -42,20 +49,15 @@ def export_to_table(dataset: Dataset, table: str, into: str, address: str | None
     to = _destination(dataset, into, address)
     # Two exports at once would each miss the other's rows, and leave both.
     with FileLock(dataset.project.home / "locks" / f"{digest(dataset.name)}.export.lock"):
-        return export_table(dataset.database, dataset.name, table, to, _in_utc(dataset))
+        return export_table(dataset.store, table, to, _in_utc(dataset))
 
 
 def _due(dataset: Dataset) -> str | None:
     """What should have been sent, and where. A replay's or a trial's store sends nothing."""
-    settings, project = dataset.settings, dataset.project
-    if (
-        not settings.forecast_table
-        or project.trial
-        or isinstance(dataset.database, ScratchDatabase)
-    ):
+    settings = dataset.settings
+    if not settings.forecast_table or dataset.project.trial:
         return None
-    sql = "SELECT max(issued_at) AS issued FROM forecasts WHERE dataset = ?"
-    last = dataset.database.query(sql, dataset.name)["issued"][0]
+    last = ledger.last_issued_at(dataset.store)
     return digest(settings.forecast_database or settings.database, settings.forecast_table, last)
 
 
@@ -73,4 +75,4 @@ def _destination(dataset: Dataset, table: str, address: str | None = None) -> "D
 
 
 def _in_utc(dataset: Dataset) -> bool:
-    return dataset.profile.timeline.timezone is not None
+    return dataset.rows.profile.timeline.timezone is not None

@@ -2,21 +2,17 @@
 
 import dagster as dg
 
-from cyclecast.assets.orchestration import OpenDataset, described
+from cyclecast.assets.orchestration import OpenDataset, built, stage
+
+LAST_LOAD = """SELECT files_read, rows_added, rows_revised, rows_quarantined FROM loads
+    WHERE dataset = $dataset ORDER BY load_id DESC LIMIT 1"""
 
 
-@dg.asset(kinds={"duckdb"})
+@stage("raw")
 def raw(dataset: OpenDataset) -> dg.MaterializeResult:
     """Rows as read from the dataset's files and feed. Unchanged files are not read again."""
-    from cyclecast.assets.ingestion.load import ingest
+    from cyclecast.assets.refresh import load_files
 
-    loaded = ingest(dataset.project, dataset.name, dataset.settings)
-    for note in loaded.notes:
-        dataset.say(note)
-    for reason in loaded.refused:
-        dataset.record("failed", reason)
-    for reason in loaded.stale:
-        dataset.record("stale", reason)
-    counts = ("files_read", "files_unchanged", "rows_added", "rows_revised", "rows_quarantined")
-    figures = {name: getattr(loaded, name) for name in counts}
-    return dg.MaterializeResult(metadata=described(dataset, "raw", **figures))
+    load = load_files(dataset)
+    counts = dataset.store.query(LAST_LOAD).to_dict("records")[0]
+    return built(dataset, "raw", last_load=int(load), **counts)

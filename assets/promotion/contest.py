@@ -1,23 +1,19 @@
-"""Promotion and rollback on the evidence of the ledger, and by hand."""
+"""Promotion and rollback on the evidence of the ledger."""
 
 import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.forecasts.origins import overlapping_nights
+from cyclecast.assets.origins import overlapping_nights
 from cyclecast.assets.promotion import evidence
-from cyclecast.assets.promotion.succession import (
-    PINNED,
+from cyclecast.assets.promotion.champions import (
     PREVIOUS,
+    ChampionHistory,
     current_champion,
     is_pinned,
-    load_succession,
     make_champion,
-    previous_champion,
     shadows,
 )
 from cyclecast.assets.storage import ledger
-from cyclecast.assets.storage.registry import Version
-from cyclecast.models.errors import UserError
 
 PROBATION_DATES = 60
 
@@ -27,7 +23,7 @@ def judge_shadows(dataset: Dataset) -> None:
 
     Every loss comes from a forecast made before its outcome, so neither side has seen those dates.
     """
-    state, rivals = load_succession(dataset), shadows(dataset)
+    state, rivals = dataset.store.state(ChampionHistory), shadows(dataset)
     if not rivals or is_pinned(dataset):
         return
     design = dataset.registry.load(current_champion(dataset)).design
@@ -55,40 +51,8 @@ def judge_shadows(dataset: Dataset) -> None:
         )
 
 
-def promote(dataset: Dataset, number: int) -> Version:
-    version = dataset.registry.version(number)
-    if current_champion(dataset).number != number:
-        make_champion(dataset, version, "promoted", "promoted by hand")
-    return version
-
-
-def roll_back(dataset: Dataset) -> Version:
-    """During a probation, to the version that was replaced then, whatever refreshes came since."""
-    champion, earlier = current_champion(dataset), load_succession(dataset).champions[:-1]
-    on_watch = dataset.registry.aliases().get(PREVIOUS)
-    previous = previous_champion(dataset, [*earlier, on_watch] if on_watch else earlier)
-    if previous is None:
-        raise UserError(f"There was no champion before {champion}, so there is no way back.")
-    make_champion(dataset, previous, "rolled_back", f"rolled back by hand from {champion}")
-    return previous
-
-
-def pin(dataset: Dataset, number: int | None = None) -> Version:
-    """Hold the champion, or this version, against every automatic change."""
-    version = current_champion(dataset) if number is None else promote(dataset, number)
-    dataset.registry.set_alias(PINNED, version.number)
-    dataset.record("pinned", f"The champion is pinned to {version}.", version.number)
-    return version
-
-
-def unpin(dataset: Dataset) -> None:
-    if is_pinned(dataset):
-        dataset.registry.set_alias(PINNED, None)
-        dataset.record("unpinned", "The champion may be replaced automatically again.")
-
-
 def _gains(dataset: Dataset, contender: str, since: object) -> pd.Series:
     """The live loss less the contender's, at each origin where both are known."""
-    losses = ledger.losses(dataset.database, dataset.name, pd.Timestamp(since or dataset.today))
+    losses = ledger.losses(dataset.store, pd.Timestamp(since or dataset.rows.today))
     losses = losses.reindex(columns=["live", contender])
     return (losses["live"] - losses[contender]).dropna()

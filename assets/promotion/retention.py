@@ -1,7 +1,7 @@
 """Prunes old versions that nothing refers to."""
 
 from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.promotion.succession import load_succession
+from cyclecast.assets.promotion.champions import ChampionHistory
 from cyclecast.assets.storage import ledger
 
 
@@ -10,8 +10,8 @@ def prune_versions(dataset: Dataset) -> list[int]:
     registry = dataset.registry
     versions = registry.versions()
     kept = {version.number for version in versions[: dataset.settings.keep_versions]}
-    kept |= {*registry.aliases().values(), *load_succession(dataset).champions}
-    kept |= ledger.live_versions(dataset.database, dataset.name)
+    kept |= {*registry.aliases().values(), *dataset.store.state(ChampionHistory).champions}
+    kept |= ledger.live_versions(dataset.store)
     kept |= {int(each.tags.get("warm_start", 0)) for each in versions if each.number in kept}
     pruned = [version for version in versions if version.number not in kept]
     for version in pruned:

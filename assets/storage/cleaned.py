@@ -7,14 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.cleaning.profile import Profile
-from cyclecast.assets.storage.cleaning import CLEANED
 from cyclecast.assets.storage.database import Connection, Database
 from cyclecast.models.data.bars import COLUMNS, lay_out
 from cyclecast.models.data.panel import Panel, spread_known
 from cyclecast.models.errors import UserError
 
-INGESTED = ["files", "loads", "raw", "revisions", "quarantine", "factors", "actions", "membership"]
-INGESTED += ["raw_covariates", "format1_datasets"]
 EVER = datetime(1, 1, 1)
 LATEST_COVARIATES = """SELECT concat_ws('/', series_id, name) AS series_id, ts, known,
         arg_max(value, coalesce(issued_at, '-infinity')) AS value
@@ -78,31 +75,6 @@ def history_start(
             GROUP BY series_id HAVING max(ts) > $2 AND count_if(ts <= $2) < {rows:d}
         ) GROUP BY series_id)"""
     return database.query(sql, name, last, grid[-usual])["start"][0]
-
-
-def forget(database: Database, name: str) -> None:
-    """Delete all that ingestion and cleaning have stored for a dataset."""
-    with database.write() as connection:
-        for table in (*INGESTED, *CLEANED):
-            connection.execute(f"DELETE FROM {table} WHERE dataset = ?", [name])
-
-
-def count_repeated_keys(database: Database, name: str, after: datetime = EVER) -> int:
-    query = """SELECT count(*) FROM (
-        SELECT 1 FROM observations WHERE dataset = ? AND ts > ?
-        GROUP BY series_id, ts HAVING count(*) > 1)"""
-    return int(database.query(query, name, after).iloc[0, 0])
-
-
-def count_non_positive(database: Database, name: str) -> int:
-    query = "SELECT count(*) FROM clean WHERE dataset = ? AND NOT (value > 0 AND isfinite(value))"
-    return int(database.query(query, name).iloc[0, 0])
-
-
-def load_jumps(database: Database, name: str) -> pd.DataFrame:
-    return database.query(
-        "SELECT * EXCLUDE dataset FROM jumps WHERE dataset = ? ORDER BY ts, series_id", name
-    )
 
 
 def _frame(connection: Connection, sql: str, name: str) -> pd.DataFrame:

@@ -84,6 +84,17 @@ class Database:
         with self.read() as connection:
             return connection.execute(sql, list(parameters)).fetchdf()
 
+    @contextmanager
+    def attached(self, connection: Connection, options: str = "") -> Iterator[str]:
+        """The name under which another connection has this file meanwhile."""
+        name = f"store_{uuid.uuid4().hex}"
+        path = str(self.path).replace("'", "''")  # ATTACH takes no parameter
+        connection.execute(f"ATTACH '{path}' AS {name} {options}")
+        try:
+            yield name
+        finally:
+            connection.execute(f"DETACH {name}")
+
     def publish_snapshot(self) -> None:
         """Copy the store for notebooks, which may keep the copy open for as long as they like."""
         draft = self.snapshot_path.with_suffix(".new")
@@ -114,10 +125,9 @@ class Database:
     def _reader(self, held: ExitStack) -> Connection:
         """Attaching the file to a running engine takes a sixth of the time of starting one."""
         connection = held.enter_context(_engine(os.getpid()).cursor())
-        name = f"store_{uuid.uuid4().hex}"
-        path = str(self.path).replace("'", "''")  # ATTACH takes no parameter
-        connection.execute(f"ATTACH '{path}' AS {name} (READ_ONLY); USE {name}")
-        held.callback(connection.execute, f"USE memory; DETACH {name}")
+        name = held.enter_context(self.attached(connection, "(READ_ONLY)"))
+        connection.execute(f"USE {name}")
+        held.callback(connection.execute, "USE memory")
         return connection
 
     def _patiently(self, connect: Callable[..., Connection], *arguments: Any) -> Connection:
@@ -171,17 +181,6 @@ def insert(connection: Connection, table: str, rows: pd.DataFrame | pa.Table, da
         rows = pa.Table.from_pandas(rows, preserve_index=False).combine_chunks()
     # DuckDB finds `rows` by its name. Registering it would keep it in memory until the commit.
     connection.execute(f"INSERT INTO {table} BY NAME SELECT ? AS dataset, * FROM rows", [dataset])
-
-
-def insert_parquet(connection: Connection, table: str, parts: list[Path], dataset: str) -> None:
-    sql = f"INSERT INTO {table} BY NAME SELECT ? AS dataset, * FROM read_parquet(?)"
-    connection.execute(sql, [dataset, [str(part) for part in parts]])
-
-
-def replace(connection: Connection, table: str, rows: pd.DataFrame, dataset: str) -> None:
-    connection.execute(f"DELETE FROM {table} WHERE dataset = ?", [dataset])
-    if len(rows):
-        insert(connection, table, rows, dataset)
 
 
 @cache

@@ -1,16 +1,23 @@
 """The embedded MLflow store: made once, safely, and still whole after the project is moved."""
 
+import json
 import os
+import shutil
 import sqlite3
 from contextlib import closing
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
+
+from cyclecast.assets.drafts import replacing
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+DATABASE = "mlflow.db"
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -27,7 +34,7 @@ LOCATIONS = [
 
 
 def embedded_uri(home: Path) -> str:
-    return f"sqlite:///{(home / 'mlflow.db').as_posix()}"
+    return f"sqlite:///{(home / DATABASE).as_posix()}"
 
 
 def artifact_root(home: Path) -> str:
@@ -43,28 +50,68 @@ def connect(uri: str) -> "MlflowClient":
 
 
 def open_embedded(home: Path) -> "MlflowClient":
-    """Simultaneous first uses, or one that is killed, would leave a database that never opens."""
     home.mkdir(parents=True, exist_ok=True)
-    database, unfinished = home / "mlflow.db", home / "mlflow.unfinished"
     with FileLock(home / "mlflow.lock"):
-        if unfinished.exists() or not database.exists():
-            unfinished.touch()
-            for leftover in home.glob("mlflow.db*"):
-                leftover.unlink()
-        client = connect(embedded_uri(home))
-        client.search_registered_models(max_results=1)  # the registry opens lazily
-        unfinished.unlink(missing_ok=True)
-        _follow_move(database, artifact_root(home))
+        if not (home / DATABASE).exists():
+            _create(home / DATABASE)
+        _follow_move(home)
+        return _opened(embedded_uri(home))
+
+
+def read_aliases(home: Path, name: str) -> dict[str, int]:
+    """Without importing MLflow, which takes longer than the commands that only look."""
+    sql = "SELECT alias, version FROM registered_model_aliases WHERE name = ? ORDER BY alias"
+    return dict(_read(home, sql, name))
+
+
+def read_versions(
+    home: Path, name: str, number: int | None = None
+) -> list[tuple[int, str, dict[str, str]]]:
+    """The number, the run and the tags of one version, or of all with the newest first."""
+    sql = """SELECT version, run_id, (
+            SELECT json_group_object(key, value) FROM model_version_tags AS tags
+            WHERE tags.name = versions.name AND tags.version = versions.version)
+        FROM model_versions AS versions
+        WHERE name = ? AND version = coalesce(?, version) AND current_stage != 'Deleted_Internal'
+        ORDER BY version DESC"""
+    return [
+        (each, run_id, json.loads(tags)) for each, run_id, tags in _read(home, sql, name, number)
+    ]
+
+
+def _read(home: Path, sql: str, *values: object) -> list[Any]:
+    if not (home / DATABASE).exists():
+        return []
+    _follow_move_once(home)
+    with closing(sqlite3.connect(home / DATABASE, timeout=60)) as connection:
+        return connection.execute(sql, values).fetchall()
+
+
+def _opened(uri: str) -> "MlflowClient":
+    client = connect(uri)
+    client.search_registered_models(max_results=1)  # the registry opens lazily
     return client
 
 
-def _follow_move(database: Path, root: str) -> None:
-    sql = "SELECT artifact_location FROM experiments WHERE artifact_location LIKE '%/mlartifacts/%'"
-    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
-        roots = {location.rpartition("/")[0] for (location,) in connection.execute(sql)}
-        for old in roots - {root}:
-            for table, column in LOCATIONS:
+def _create(database: Path) -> None:
+    """Built aside, because a first use that is killed leaves a database that never opens."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        _opened(embedded_uri(Path(folder)))
+        with replacing(database) as draft:
+            shutil.copyfile(Path(folder, DATABASE), draft)
+
+
+def _follow_move(home: Path) -> None:
+    """Only of the experiments that cyclecast made, each in a folder named by 32 hex digits."""
+    sql = "SELECT artifact_location FROM experiments WHERE artifact_location GLOB ?"
+    with closing(sqlite3.connect(home / DATABASE, timeout=60)) as connection, connection:
+        found = connection.execute(sql, ["file:*/mlartifacts/" + 32 * "[0-9a-f]"]).fetchall()
+        for (old,) in found:
+            new = f"{artifact_root(home)}/{old.rpartition('/')[2]}"
+            for table, column in LOCATIONS if new != old else []:
                 connection.execute(
-                    f"UPDATE {table} SET {column} = replace({column}, ?, ?)",
-                    [f"{old}/", f"{root}/"],
+                    f"UPDATE {table} SET {column} = replace({column}, ?, ?)", [old, new]
                 )
+
+
+_follow_move_once = cache(_follow_move)

@@ -10,10 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from cyclecast import models
+from cyclecast.assets.storage import mlflow_store
 from cyclecast.assets.storage.tracking import Tracking
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
     from cyclecast.models.forecaster import Forecaster
 
 CHAMPION = "champion"
@@ -44,17 +47,27 @@ class Version:
     def model(self) -> str:
         return self.tags.get("model", "unknown")
 
+    @property
+    def recipe(self) -> str:
+        return self.tags.get("recipe", "")
+
+    @property
+    def trained_through(self) -> str:
+        """As text, which sorts like the time itself."""
+        return self.tags.get("trained_through", "")
+
     def __str__(self) -> str:
         return f"version {self.number} ({self.model})"
 
 
 class Registry:
     def __init__(self, tracking: Tracking) -> None:
-        self.tracking, self.client, self.name = tracking, tracking.client, tracking.name
-        self.private = False  # nobody else moves its aliases, so they need not be read again
-        self._aliases: dict[str, int] | None = None
-        self._versions: dict[int, Version] = {}
+        self.tracking, self.name = tracking, tracking.name
         self._loaded: dict[str, Forecaster] = {}
+
+    @property
+    def client(self) -> "MlflowClient":
+        return self.tracking.client
 
     def register(
         self, run_id: str, forecaster: "Forecaster", tags: Mapping[str, str], description: str
@@ -73,6 +86,10 @@ class Registry:
 
     def versions(self) -> list[Version]:
         """Newest first."""
+        if self.tracking.embedded:
+            return [
+                Version(*row) for row in mlflow_store.read_versions(self.tracking.home, self.name)
+            ]
         found, token = [], None
         while True:
             page = self.client.search_model_versions(f"name = '{self.name}'", page_token=token)
@@ -81,28 +98,28 @@ class Registry:
                 return sorted(found, key=lambda version: -version.number)
 
     def version(self, number: int) -> Version:
-        if number not in self._versions:
-            found = number > 0 and _or_none(self.client.get_model_version, self.name, str(number))
-            if not found:
-                raise UserError(f"{self.name} has no version {number}. See `cyclecast models`.")
-            self._versions[number] = _version(found)
-        return self._versions[number]
+        if self.tracking.embedded:
+            for row in mlflow_store.read_versions(self.tracking.home, self.name, int(number)):
+                return Version(*row)
+        elif number > 0 and (
+            found := _or_none(self.client.get_model_version, self.name, str(number))
+        ):
+            return _version(found)
+        raise UserError(f"{self.name} has no version {number}. See `cyclecast models`.")
 
     def aliases(self) -> dict[str, int]:
-        if self._aliases is None or not self.private:
-            model = self._registered_model()
-            self._aliases = {alias: int(n) for alias, n in (model.aliases if model else {}).items()}
-        return self._aliases
+        if self.tracking.embedded:
+            return mlflow_store.read_aliases(self.tracking.home, self.name)
+        model = self._registered_model()
+        return {alias: int(number) for alias, number in (model.aliases if model else {}).items()}
 
     def set_alias(self, alias: str, number: int | None) -> None:
-        self._aliases = None
         if number is None:
             self.client.delete_registered_model_alias(self.name, alias)
         else:
             self.client.set_registered_model_alias(self.name, alias, str(number))
 
     def tag(self, number: int, key: str, value: str) -> None:
-        self._versions.pop(number, None)
         self.client.set_model_version_tag(self.name, str(number), key, value)
 
     def load(self, version: Version) -> "Forecaster":
@@ -115,8 +132,7 @@ class Registry:
         return self._loaded[version.run_id]
 
     def forget(self) -> None:
-        """Drop the versions and weights held in memory."""
-        self._versions.clear()
+        """Drop the weights held in memory."""
         self._loaded.clear()
 
     def delete(self, version: Version) -> None:
@@ -126,7 +142,6 @@ class Registry:
         for stored in artifacts.list_artifacts():
             artifacts.delete_artifacts(stored.path)
         self._loaded.pop(version.run_id, None)
-        self._versions.pop(version.number, None)
 
     def _registered_model(self) -> Any:
         return _or_none(self.client.get_registered_model, self.name)

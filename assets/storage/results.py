@@ -2,144 +2,102 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 
 import pandas as pd
 
-from cyclecast.assets.storage.database import Connection, Database, insert
-
-# What is computed from a candidate's backtest, besides its metrics.
-BACKTEST_TABLES = (
-    "backtest",
-    "backtest_losses",
-    "step_metrics",
-    "series_metrics",
-    "year_metrics",
-    "portfolio",
-    "comparisons",
-    "verdicts",
-)
-LIVE_TABLES = ("calibrations", "ledger", "live_losses", "events", "state")
-RESULT_TABLES = ("candidates", "metrics", *BACKTEST_TABLES, *LIVE_TABLES)
+from cyclecast.assets.storage.store import Store, Transaction
+from cyclecast.assets.storage.tables import OF_BACKTESTS
 
 
-def candidates(database: Database, dataset: str) -> pd.DataFrame:
+def candidates(store: Store) -> pd.DataFrame:
     """Best on validation first, and the baselines first among equals. Failed ones come last."""
-    return database.query(
-        """SELECT * EXCLUDE (dataset) FROM candidates WHERE dataset = ?
-        ORDER BY selection_loss NULLS LAST, model != 'naive', model != 'ridge', model""",
-        dataset,
+    return store.query(
+        """SELECT * EXCLUDE (dataset) FROM candidates WHERE dataset = $dataset
+        ORDER BY selection_loss NULLS LAST, model != 'naive', model != 'ridge', model"""
     )
 
 
-def put_candidate(connection: Connection, dataset: str, row: Mapping[str, object]) -> None:
+def trained(store: Store) -> pd.DataFrame:
+    """The candidates that did not fail, best first."""
+    return candidates(store).dropna(subset="selection_loss")
+
+
+def put_candidate(transaction: Transaction, row: Mapping[str, object]) -> None:
     """Store a candidate, and drop what was computed from the one that it replaces."""
-    _drop_candidates(connection, dataset, "model = ?", row["model"])
-    insert(connection, "candidates", pd.DataFrame([row]), dataset)
+    _drop_candidates(transaction, "model = $model", model=row["model"])
+    transaction.insert("candidates", pd.DataFrame([row]))
 
 
-def keep_candidates(connection: Connection, dataset: str, models: list[str]) -> None:
-    _drop_candidates(connection, dataset, "NOT list_contains(?, model)", models)
+def keep_candidates(transaction: Transaction, models: list[str]) -> None:
+    _drop_candidates(transaction, "NOT list_contains($models, model)", models=models)
 
 
-def clear_backtest(connection: Connection, dataset: str, model: str) -> None:
-    keys = [dataset, model]
-    for table in BACKTEST_TABLES:
-        connection.execute(f"DELETE FROM {table} WHERE dataset = ? AND model = ?", keys)
-    connection.execute(
-        "DELETE FROM metrics WHERE dataset = ? AND model = ? AND split = 'test'", keys
-    )
+def clear_backtest(transaction: Transaction, model: str) -> None:
+    transaction.delete(OF_BACKTESTS, "model = $model", model=model)
+    transaction.delete(["metrics"], "model = $model AND split = 'test'", model=model)
+
+
+def add_backtest(transaction: Transaction, parts: list[Path]) -> None:
+    sql = "INSERT INTO backtest BY NAME SELECT $dataset AS dataset, * FROM read_parquet($files)"
+    transaction.execute(sql, files=[str(part) for part in parts])
 
 
 def add_metrics(
-    connection: Connection,
-    dataset: str,
+    transaction: Transaction,
     model: str,
     split: str,
     scores: Mapping[str, float],
     version: int | None = None,
 ) -> None:
     rows = pd.DataFrame({"metric": list(scores), "value": list(scores.values())})
-    if scores:
-        insert(
-            connection, "metrics", rows.assign(model=model, split=split, version=version), dataset
-        )
+    transaction.insert("metrics", rows.assign(model=model, split=split, version=version))
 
 
-def scores(database: Database, dataset: str, split: str) -> pd.DataFrame:
+def scores(store: Store, split: str) -> pd.DataFrame:
     """One row a candidate, one column a metric."""
-    rows = database.query("FROM metrics WHERE dataset = ? AND split = ?", dataset, split)
+    rows = store.query("FROM metrics WHERE dataset = $dataset AND split = $split", split=split)
     return rows.pivot(index="model", columns="metric", values="value")
 
 
-def leaderboard(database: Database, dataset: str) -> pd.DataFrame:
+def leaderboard(store: Store) -> pd.DataFrame:
     """Test scores, in the order of the validation loss that picks the champion."""
-    listed = candidates(database, dataset).set_index("model")
-    test = scores(database, dataset, "test")
-    sql = "SELECT model, among_best, verdict FROM verdicts WHERE dataset = ?"
-    verdicts = database.query(sql, dataset).set_index("model")
-    return listed[["selection_loss", "seconds", "error"]].join(verdicts).join(test).reset_index()
+    listed = candidates(store).set_index("model")[["selection_loss", "seconds", "error"]]
+    verdicts = store.query(
+        "SELECT model, among_best, verdict FROM verdicts WHERE dataset = $dataset"
+    )
+    return listed.join(verdicts.set_index("model")).join(scores(store, "test")).reset_index()
 
 
-def upkeep_costs(database: Database, dataset: str) -> dict[str, float]:
+def upkeep_costs(store: Store) -> dict[str, float]:
     """What it took to fit every version after the first."""
-    sql = "FROM metrics WHERE dataset = ? AND split = 'fit' AND version > 1"
-    costs = database.query(sql, dataset)
+    costs = store.query("FROM metrics WHERE dataset = $dataset AND split = 'fit' AND version > 1")
     total = costs.groupby("metric")["value"].sum()
     fits = {"fits": costs["version"].nunique()}
     return fits | {f"fit_{name}": float(total.get(name, 0)) for name in ("steps", "seconds")}
 
 
-def backtest_sample(database: Database, dataset: str, series_id: str) -> pd.DataFrame:
+def backtest_sample(store: Store, series_id: str) -> pd.DataFrame:
     """Every model's furthest step for one series."""
-    return database.query(
-        """FROM backtest WHERE dataset = $1 AND series_id = $2
-        AND step = (SELECT max(step) FROM backtest WHERE dataset = $1) ORDER BY ts""",
-        dataset,
-        series_id,
-    )
+    sql = """FROM backtest WHERE dataset = $dataset AND series_id = $series_id
+        AND step = (SELECT max(step) FROM backtest WHERE dataset = $dataset) ORDER BY ts"""
+    return store.query(sql, series_id=series_id)
 
 
-def extreme_bars(database: Database, dataset: str, since: datetime) -> pd.DataFrame:
+def extreme_bars(store: Store, since: datetime) -> pd.DataFrame:
     """The bars that may have closed at a price limit: all but those well inside their range."""
-    return database.query(
-        """SELECT series_id, ts, raw_value AS close, high, low, limit_up, limit_down
-        FROM observations WHERE dataset = ? AND ts >= ?
-        AND NOT coalesce(low > 0 AND raw_value BETWEEN 1.001 * low AND 0.999 * high, false)""",
-        dataset,
-        since,
-    )
+    sql = """SELECT series_id, ts, raw_value AS close, high, low, limit_up, limit_down
+        FROM observations WHERE dataset = $dataset AND ts >= $since
+        AND NOT coalesce(low > 0 AND raw_value BETWEEN 1.001 * low AND 0.999 * high, false)"""
+    return store.query(sql, since=since)
 
 
-def data_extent(database: Database, dataset: str) -> pd.DataFrame:
+def data_extent(store: Store) -> pd.DataFrame:
     """One row a series: the freshest first, and among those the longest."""
-    return database.query(
-        "FROM series WHERE dataset = ? ORDER BY last_ts DESC, row_count DESC, series_id", dataset
-    )
+    sql = "FROM series WHERE dataset = $dataset ORDER BY last_ts DESC, row_count DESC, series_id"
+    return store.query(sql)
 
 
-def recent_z(database: Database, dataset: str, series: list[str], rows: int) -> pd.Series:
-    """For each of these series, an array of its last values of z."""
-    sql = f"""SELECT series_id, list_reverse(arg_max(z, ts, {rows:d})) AS z FROM features
-        WHERE dataset = ? AND series_id IN (SELECT unnest(?)) AND z IS NOT NULL
-        GROUP BY series_id ORDER BY series_id"""
-    return database.query(sql, dataset, series).set_index("series_id")["z"]
-
-
-def rows_stamp(database: Database, dataset: str) -> str:
-    """The last load, and the load and settings that were last cleaned."""
-    sql = """SELECT concat_ws(' ', (SELECT coalesce(max(load_id), 0) FROM loads WHERE dataset = $1),
-        (SELECT inputs FROM profiles WHERE dataset = $1)) AS stamp"""
-    return database.query(sql, dataset)["stamp"][0]
-
-
-def clear_results(connection: Connection, dataset: str) -> None:
-    """Leave only the dataset's rows, as if no model had ever been trained on them."""
-    for table in RESULT_TABLES:
-        connection.execute(f"DELETE FROM {table} WHERE dataset = ?", [dataset])
-
-
-def _drop_candidates(connection: Connection, dataset: str, condition: str, value: object) -> None:
-    for table in ("candidates", "metrics", *BACKTEST_TABLES):
-        of_candidate = "AND version IS NULL" if table == "metrics" else ""
-        sql = f"DELETE FROM {table} WHERE dataset = ? AND {condition} {of_candidate}"
-        connection.execute(sql, [dataset, value])
+def _drop_candidates(transaction: Transaction, condition: str, **values: object) -> None:
+    transaction.delete(["candidates", *OF_BACKTESTS], condition, **values)
+    transaction.delete(["metrics"], f"{condition} AND version IS NULL", **values)

@@ -1,15 +1,17 @@
-"""Reading and exporting the tables that users see."""
+"""The list of tables, and reading and exporting them."""
 
 from pathlib import Path
 
 import duckdb
 import pandas as pd
 
-from cyclecast.assets.storage.database import Connection, Database
+from cyclecast.assets.drafts import replacing
+from cyclecast.assets.storage.database import Connection
+from cyclecast.assets.storage.store import Store
 from cyclecast.models.errors import UserError
 
-# Each table, and the order of its rows.
-TABLES = {
+# Each table that users see, and the order of its rows.
+OF_ROWS = {
     "raw": "series_id, ts",
     "files": "file",
     "revisions": "series_id, ts, revised_in_load",
@@ -28,11 +30,10 @@ TABLES = {
     "suspensions": "series_id, ts",
     "jumps": "series_id, ts",
     "features": "series_id, ts",
-    "patches": "origin",
-    "patch_geometry": "scale, patch",
-    "candidates": "model",
+    "suspects": "series_id, ts",
+}
+OF_BACKTESTS = {
     "backtest": "model, series_id, origin, step",
-    "metrics": "model, version, split, metric",
     "step_metrics": "model, metric, step",
     "series_metrics": "model, metric, series_id",
     "year_metrics": "model, metric, year",
@@ -40,6 +41,12 @@ TABLES = {
     "comparisons": "model, baseline, measure",
     "verdicts": "model",
     "portfolio": "model, ts",
+}
+OF_MODELS = OF_BACKTESTS | {
+    "patches": "origin",
+    "patch_geometry": "scale, patch",
+    "candidates": "model",
+    "metrics": "model, version, split, metric",
     "scores": "model, datetime, instrument",
     "qlib": "datetime, instrument",
     "forecasts": "issued_at, series_id, origin, step",
@@ -48,58 +55,71 @@ TABLES = {
     "events": "number",
     "replay_events": "number",
 }
+TABLES = OF_ROWS | OF_MODELS
 STORED_IN = {"raw": "raw", "clean": "observations", "features": "anchored_features"}
+STORED_IN |= {"suspects": "suspect_readings", "forecasts": "(FROM ledger WHERE role = 'live')"}
 # A spreadsheet runs a cell that starts like a formula. A leading apostrophe keeps it text.
 AS_TEXT = r"""CASE WHEN regexp_matches({0}, '^[=+\-@\t\r]') AND try_cast({0} AS DOUBLE) IS NULL
     THEN '''' || {0} ELSE {0} END AS {0}"""
 
 
-def read_table(database: Database, dataset: str, table: str) -> pd.DataFrame:
-    return database.query(_select(table), dataset)
+def read_table(store: Store, table: str) -> pd.DataFrame:
+    return store.query(_select(table))
 
 
-def count_rows(database: Database, dataset: str, table: str) -> int:
-    sql = f"SELECT count(*) n FROM {STORED_IN.get(table, _known(table))} WHERE dataset = ?"
-    return int(database.query(sql, dataset).n[0])
+def count_rows(store: Store, table: str) -> int:
+    return store.value(f"SELECT count(*) {_stored_rows(table)}")
 
 
-def preview(database: Database, dataset: str, table: str, rows: int = 8) -> pd.DataFrame:
+def has_rows(store: Store, table: str) -> bool:
+    return bool(store.value(f"SELECT 1 {_stored_rows(table)} LIMIT 1"))
+
+
+def preview(store: Store, table: str, rows: int = 8) -> pd.DataFrame:
     """The latest rows of a table of series, or the first of any other."""
     latest = "ORDER BY ts DESC, series_id" if TABLES[_known(table)] == "series_id, ts" else ""
-    if table in STORED_IN:  # spares the view's join on every other row
-        last = f"SELECT max(ts, {rows:d})[-1] FROM {STORED_IN[table]} WHERE dataset = $1"
+    if latest and table in STORED_IN:  # spares the view's join on every other row
+        last = f"SELECT max(ts, {rows:d})[-1] {_stored_rows(table)}"
         latest = f"AND ts >= ({last}) {latest}"
-    sql = f"SELECT * EXCLUDE (dataset) FROM {table} WHERE dataset = $1 {latest} LIMIT {rows:d}"
-    return database.query(sql, dataset)
+    own = f"SELECT * EXCLUDE (dataset) FROM {table} WHERE dataset = $dataset"
+    return store.query(f"{own} {latest} LIMIT {rows:d}")
 
 
-def series_rows(
-    database: Database, dataset: str, table: str, series_id: str, last: int = 2**62
-) -> pd.DataFrame:
-    sql = (
-        f"FROM {_known(table)} WHERE dataset = ? AND series_id = ? ORDER BY ts DESC LIMIT {last:d}"
-    )
-    return database.query(sql, dataset, series_id)[::-1].reset_index(drop=True)
+def series_rows(store: Store, table: str, series_id: str, last: int = 2**62) -> pd.DataFrame:
+    sql = f"""FROM {_known(table)} WHERE dataset = $dataset AND series_id = $series_id
+        ORDER BY ts DESC LIMIT {last:d}"""
+    return store.query(sql, series_id=series_id)[::-1].reset_index(drop=True)
 
 
-def export_table(database: Database, dataset: str, table: str, out: Path) -> int:
+def forget(store: Store) -> None:
+    """Delete all that is stored of a dataset."""
+    with store.write() as transaction:
+        transaction.delete(_stored_tables(transaction.connection))
+
+
+def copy_rows(store: Store, to: Store) -> None:
+    """A dataset's files and rows, as if no model had ever been trained on them."""
+    with to.write() as transaction:
+        copied = _stored_tables(transaction.connection) - {*OF_MODELS, "ledger", "calibrations"}
+    conditions = {"state": "AND key = 'features'", "builds": f"AND asset IN {tuple(OF_ROWS)}"}
+    with store.database.read() as connection, to.database.attached(connection) as copy:
+        for table in copied:
+            own = f"FROM {table} WHERE dataset = ? {conditions.get(table, '')}"
+            connection.execute(f"INSERT INTO {copy}.{table} {own}", [store.dataset])
+
+
+def export_table(store: Store, table: str, out: Path) -> int:
     """Write a .csv or .parquet file, whole or not at all, and return its number of rows."""
     suffix = out.suffix.lower()
     if suffix not in (".csv", ".parquet"):
         raise UserError(f"--out must end in .csv or .parquet; got {out.name!r}.")
     select = _select(table)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    draft = out.with_name(f".{out.name}.new")
-    try:
-        with database.read() as connection:
-            if suffix == ".csv":
-                select = f"SELECT {_as_text(connection, table)} FROM ({select})"
-            copy = f"COPY ({select}) TO $2 (FORMAT {suffix[1:]})"
-            rows = connection.execute(copy, [dataset, str(draft.resolve())]).fetchall()[0][0]
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
-    return rows
+    with replacing(out) as draft, store.database.read() as connection:
+        if suffix == ".csv":
+            select = f"SELECT {_as_text(connection, table)} FROM ({select})"
+        copy = f"COPY ({select}) TO $file (FORMAT {suffix[1:]})"
+        values = {"dataset": store.dataset, "file": str(draft)}
+        return connection.execute(copy, values).fetchall()[0][0]
 
 
 def write_csv(rows: pd.DataFrame, out: Path) -> None:
@@ -110,14 +130,24 @@ def write_csv(rows: pd.DataFrame, out: Path) -> None:
         connection.execute(copy, [str(out.resolve())])
 
 
+def _stored_tables(connection: Connection) -> set[str]:
+    sql = """SELECT table_name FROM duckdb_tables() SEMI JOIN (
+        FROM duckdb_columns() WHERE column_name = 'dataset') USING (database_oid, table_oid)"""
+    return {name for (name,) in connection.execute(sql).fetchall()}
+
+
 def _as_text(connection: Connection, table: str) -> str:
     columns = connection.execute(f"DESCRIBE {table}").fetchall()
     texts = [AS_TEXT.format(f'"{name}"') for name, kind, *_ in columns if kind == "VARCHAR"]
     return f"* REPLACE ({', '.join(texts)})" if texts else "*"
 
 
+def _stored_rows(table: str) -> str:
+    return f"FROM {STORED_IN.get(table, _known(table))} WHERE dataset = $dataset"
+
+
 def _select(table: str) -> str:
-    return f"SELECT * FROM {_known(table)} WHERE dataset = $1 ORDER BY {TABLES[table]}"
+    return f"SELECT * FROM {_known(table)} WHERE dataset = $dataset ORDER BY {TABLES[table]}"
 
 
 def _known(table: str) -> str:

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from cyclecast.assets.storage import mlflow_store
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
     from cyclecast.models.forecaster import Forecaster
     from cyclecast.models.training.loop import History
 
@@ -21,35 +24,37 @@ WEIGHTS = "forecaster"  # a candidate's folder among its run's artifacts
 UI_PORT = "CYCLECAST_MLFLOW_PORT"  # set by `cyclecast ui` for the runs that it starts
 
 
-def external_uri() -> str | None:
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
-
-
 class Tracking:
     def __init__(self, home: Path, name: str, uri: str | None) -> None:
         """Without a `uri`, the embedded store in `home` is used."""
-        self.name, self.embedded = name, uri is None
+        self.home, self.name, self.embedded = home, name, uri is None
         self.uri = uri or mlflow_store.embedded_uri(home)
-        if uri is None:
-            self.client = mlflow_store.open_embedded(home)
-            self.experiment = self._experiment(
-                f"{mlflow_store.artifact_root(home)}/{uuid.uuid4().hex}"
-            )
-            return
+        self.tags: dict[str, str] = {}  # put on every run
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        if self.embedded:
+            return mlflow_store.open_embedded(self.home)
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "4")  # seconds, not minutes
         try:
-            self.client = mlflow_store.connect(uri)
-            self.experiment = self._experiment(None)
+            client = mlflow_store.connect(self.uri)
+            client.search_experiments(max_results=1)
         except Exception as error:
             raise UserError(
                 f"The MLflow store in MLFLOW_TRACKING_URI cannot be used ({type(error).__name__}). "
                 "Start it, or unset the variable to use the embedded one."
             ) from error
+        return client
+
+    @cached_property
+    def experiment(self) -> str:
+        folder = f"{mlflow_store.artifact_root(self.home)}/{uuid.uuid4().hex}"
+        return self._experiment(folder if self.embedded else None)
 
     @contextmanager
     def run(self, title: str, tags: Mapping[str, str]) -> Iterator[str]:
         run_id = self.client.create_run(
-            self.experiment, tags=dict(tags), run_name=title
+            self.experiment, tags={**self.tags, **tags}, run_name=title
         ).info.run_id
         try:
             yield run_id

@@ -7,8 +7,13 @@ from importlib import metadata
 from typing import Any
 
 from cyclecast.assets import plots
-from cyclecast.assets.dataset import Dataset, digest, progress_bar
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.features.patches import stored_plan
+from cyclecast.assets.graph import builds
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.storage import results
+from cyclecast.assets.training.cluster import workers_for
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.recipe import BACKTEST_SETTINGS, Recipe
 from cyclecast.models.data.split import Split
@@ -18,7 +23,6 @@ from cyclecast.models.registry import (
     model_name,
     require_known_models,
 )
-from cyclecast.models.targets.kinds import plan
 from cyclecast.models.targets.target import Scores
 from cyclecast.models.training.loop import History, OnStep
 from cyclecast.models.training.workers import HERE, Workers
@@ -30,40 +34,52 @@ NOT_IN_RECIPE = {"model", "device", "seed", "test_start", *BACKTEST_SETTINGS}
 Trained = tuple[Forecaster, History, float, Scores]  # with the seconds, and validation's scores
 
 
-def train_candidates(dataset: Dataset) -> None:
+@builds("candidates")
+def train_candidates(dataset: Dataset) -> str:
     """Train those whose settings or rows changed. One that fails does not stop the others."""
-    design, split = plan(dataset.panel, dataset.settings)
+    design, split = stored_plan(dataset)
     forecasters = _build_all(dataset, design)  # first, so that a bad setting costs no training
     dataset.tracking.close_abandoned_runs()
-    stored = results.candidates(dataset.database, dataset.name).set_index("model")
+    stored = results.candidates(dataset.store).set_index("model")
     runs: list[str] = []  # of the candidates that are up to date
     started: list[tuple[Forecaster, dict[str, Any], Callable[..., Trained]]] = []
-    # An ensemble comes last, so that it can copy those of them that are its members.
-    for forecaster in sorted(forecasters, key=lambda each: bool(each.members)):
-        card = forecaster.card.model_dump(mode="json")
-        data = digest(dataset.fingerprint, split, card, metadata.version("cyclecast"))
-        recipe = recipe_key(dataset, forecaster)
-        if forecaster.name in stored.index:
-            before = stored.loc[forecaster.name]
-            unchanged = (before["data"], before["recipe"]) == (data, recipe)
-            if unchanged and dataset.tracking.has_weights(before["run_id"]):
-                runs.append(before["run_id"])
-                continue
-        arguments = dataset.inputs(design), forecaster, split
-        if forecaster.members:  # combined here, from members that the workers fit
-            fitted = map(dataset.tracking.load_weights, runs)
-            job: Callable[..., Trained] = partial(_fit, *arguments, fitted, dataset.workers)
-        else:
-            job = dataset.workers.submit(_fit, *arguments)
-        started.append(
-            (forecaster, {"model": forecaster.name, "recipe": recipe, "data": data}, job)
-        )
-    for forecaster, row, job in started:
-        _record(dataset, forecaster, row, job)
-        if "error" not in row:
-            runs.append(row["run_id"])
-    with dataset.database.write() as connection:
-        results.keep_candidates(connection, dataset.name, [each.name for each in forecasters])
+    with workers_for(dataset.settings) as workers:
+        # An ensemble comes last, so that it can copy those of them that are its members.
+        for forecaster in sorted(forecasters, key=lambda each: bool(each.members)):
+            card = forecaster.card.model_dump(mode="json")
+            data = digest(dataset.rows.fingerprint, split, card, metadata.version("cyclecast"))
+            row = {
+                "model": forecaster.name,
+                "recipe": recipe_key(dataset, forecaster),
+                "data": data,
+            }
+            if forecaster.name in stored.index:
+                before = stored.loc[forecaster.name]
+                unchanged = (before["data"], before["recipe"]) == (data, row["recipe"])
+                if unchanged and dataset.tracking.has_weights(before["run_id"]):
+                    runs.append(before["run_id"])
+                    continue
+            arguments = dataset.rows.inputs(design), forecaster, split
+            if forecaster.members:  # combined here, from members that the workers fit
+                fitted = map(dataset.tracking.load_weights, runs)
+                started.append((forecaster, row, partial(_fit, *arguments, fitted, workers)))
+            else:
+                started.append((forecaster, row, workers.submit(_fit, *arguments)))
+        for forecaster, row, job in started:
+            _record(dataset, forecaster, row, job)
+            if "error" not in row:
+                runs.append(row["run_id"])
+    with dataset.store.write() as transaction:
+        results.keep_candidates(transaction, [each.name for each in forecasters])
+    return digest(sorted(runs))
+
+
+def model_references(dataset: Dataset) -> list[str]:
+    """The candidates' names and, for the user's own models, their files."""
+    names = dataset.settings.candidates
+    if "models" not in dataset.settings.model_fields_set:
+        names += dataset.rows.target.default_models
+    return [str(dataset.project.root / name) if name.endswith(".py") else name for name in names]
 
 
 def recipe_key(dataset: Dataset, forecaster: Forecaster) -> str:
@@ -91,7 +107,7 @@ def run_params(forecaster: Forecaster, fingerprint: str) -> dict[str, Any]:
 
 
 def _build_all(dataset: Dataset, design: Design) -> list[Forecaster]:
-    settings, references = dataset.settings, dataset.model_references
+    settings, references = dataset.settings, model_references(dataset)
     names = [model_name(reference) for reference in references]
     if len(set(names)) < len(names):
         raise UserError("Two model files have the same name. Rename one.")
@@ -122,9 +138,9 @@ def _record(
     """Wait for a candidate's fit, and store it. Only this process writes to MLflow or the store."""
     tracking, name, scores = dataset.tracking, forecaster.name, Scores()
     try:
-        with tracking.run(name, dataset.run_tags | {"stage": "candidate", "model": name}) as run_id:
+        with tracking.run(name, {"stage": "candidate", "model": name}) as run_id:
             row["run_id"] = run_id
-            tracking.log(run_id, run_params(forecaster, dataset.fingerprint))
+            tracking.log(run_id, run_params(forecaster, dataset.rows.fingerprint))
             with progress_bar(f"Training {name}") as on_step:
                 forecaster, history, seconds, scores = job(on_step=on_step)
             costs = {"seconds": seconds, "steps": history.steps}
@@ -142,6 +158,6 @@ def _record(
         row["error"] = str(error)
         tracking.client.set_tag(row["run_id"], "error", str(error))
         dataset.record("failed", f"Candidate {name} failed: {error}")
-    with dataset.database.write() as connection:
-        results.put_candidate(connection, dataset.name, row)
-        results.add_metrics(connection, dataset.name, name, "valid", scores)
+    with dataset.store.write() as transaction:
+        results.put_candidate(transaction, row)
+        results.add_metrics(transaction, name, "valid", scores)

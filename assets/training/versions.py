@@ -4,16 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cyclecast.assets.dataset import Dataset, digest, progress_bar
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.calibration import latest_calibration
-from cyclecast.assets.promotion.succession import (
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.progress import progress_bar
+from cyclecast.assets.promotion.champions import (
     current_champion,
     is_pinned,
     make_champion,
-    turn_down,
+    reject,
 )
-from cyclecast.assets.storage import journal, results
+from cyclecast.assets.storage import results
 from cyclecast.assets.storage.registry import Version
+from cyclecast.assets.storage.store import Event
 from cyclecast.assets.training.candidates import run_params
 from cyclecast.models.data.design import Design
 from cyclecast.models.forecaster import Forecaster
@@ -54,16 +57,16 @@ def register_update(
 
     `tags` give at least the `trigger`, the `recipe`, and the `parent` or the `candidate_run`.
     """
-    inputs, name, tracking = dataset.inputs(parent.design), parent.name, dataset.tracking
+    inputs, name, tracking = dataset.rows.inputs(parent.design), parent.name, dataset.tracking
     origins, held_out = parent.hold_out(inputs, rival, short=after_break)
     tags = tags | {
         "model": name,
         "task": task_key(parent.design),
-        "data_fingerprint": dataset.fingerprint,
+        "data_fingerprint": dataset.rows.fingerprint,
     }
-    title = f"{name} {tags['trigger']} {dataset.today:%Y-%m-%d}"
+    title = f"{name} {tags['trigger']} {dataset.rows.today:%Y-%m-%d}"
     started = time.perf_counter()
-    with tracking.run(title, dataset.run_tags | tags | {"stage": "version"}) as run_id:
+    with tracking.run(title, tags | {"stage": "version"}) as run_id:
         with progress_bar(f"Updating {name}") as on_step:
             child, history = fitter(inputs, origins, on_step=on_step)
         costs = {"seconds": time.perf_counter() - started, "steps": history.steps}
@@ -72,16 +75,14 @@ def register_update(
         tags["trained_through"] = str(child.card.trained_through)
         inherited = _candidate_scores(dataset, name) if tags["trigger"] == "run" else {}
         logged = inherited | {"holdout": scores, "fit": costs}
-        tracking.log(run_id, run_params(child, dataset.fingerprint), logged, history)
+        tracking.log(run_id, run_params(child, dataset.rows.fingerprint), logged, history)
         about = f"{name}, trained through {tags['trained_through']}. Trigger: {tags['trigger']}."
         version = dataset.registry.register(run_id, child, tags, about)
     kind = "recalibrated" if tags["trigger"] == "drift_recalibration" else "retrained"
     detail = f"{kind.capitalize()} {name} as version {version.number} (trigger: {tags['trigger']})."
-    with dataset.recording(
-        journal.Event(dataset.today, kind, detail, version.number)
-    ) as connection:
-        results.add_metrics(connection, dataset.name, name, "holdout", scores, version.number)
-        results.add_metrics(connection, dataset.name, name, "fit", costs, version.number)
+    with dataset.recording(Event(dataset.rows.today, kind, detail, version.number)) as transaction:
+        results.add_metrics(transaction, name, "holdout", scores, version.number)
+        results.add_metrics(transaction, name, "fit", costs, version.number)
     return Update(version, inputs, held_out, scores)
 
 
@@ -91,17 +92,17 @@ def refresh(dataset: Dataset, update: Update, champion: Version, after_break: bo
     After a break those are too few for a RankIC, so errors decide, and a probation follows.
     """
     if is_pinned(dataset) or current_champion(dataset).number != champion.number:
-        turn_down(dataset, update.version, "the champion is pinned, or was changed meanwhile")
+        reject(dataset, update.version, "the champion is pinned, or was changed meanwhile")
         return False
     incumbent = dataset.registry.load(champion)
-    scores = incumbent.score(dataset.inputs(incumbent.design), update.held_out)
+    scores = incumbent.score(dataset.rows.inputs(incumbent.design), update.held_out)
     new, old = (
         incumbent.target.selection_loss(each, by_error=after_break)
         for each in (update.scores, scores)
     )
     figures = f"held-out loss {new:.5g} against {old:.5g} for {champion}"
     if new > old:
-        turn_down(dataset, update.version, figures)
+        reject(dataset, update.version, figures)
         return False
     make_champion(
         dataset, update.version, "refreshed", f"a refresh, with {figures}", probation=after_break
@@ -121,9 +122,7 @@ def _inherited_calibration(
 
 def _candidate_scores(dataset: Dataset, model: str) -> dict[str, Scores]:
     """The scores of the candidate that was refitted, so that versions compare in MLflow."""
-    tables = {
-        split: results.scores(dataset.database, dataset.name, split) for split in ("valid", "test")
-    }
+    tables = {split: results.scores(dataset.store, split) for split in ("valid", "test")}
     return {
         f"candidate_{split}": table.loc[model].dropna().to_dict()
         for split, table in tables.items()

@@ -47,6 +47,9 @@ class Target(ABC):
     scales: ClassVar[tuple[Literal["training", "rolling"], ...]]
     seasonal: ClassVar[bool]
     near_tie: ClassVar[float]  # a share of the squared error
+    relative = False  # its values are positive, and count as ratios: trends and errors are in logs
+    forgets = False  # its features and its screen need only each series' recent rows
+    default_models: tuple[str, ...] = ()  # besides those of every kind
     ranked = False  # forecasts are judged by how they order the series of an origin
 
     def __init__(self, design: Design) -> None:
@@ -82,6 +85,11 @@ class Target(ABC):
     @classmethod
     @abstractmethod
     def decompose(cls, values: np.ndarray, hp_lambda: float, window: int) -> Features: ...
+
+    @property
+    @abstractmethod
+    def reads(self) -> Sequence[str]:
+        """The parts of `Features` that `encode` reads."""
 
     def features(self, panel: Panel) -> Features:
         """Those that came with the panel, if they were made for this design."""

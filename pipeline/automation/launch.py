@@ -8,19 +8,12 @@ import dagster as dg
 from filelock import FileLock
 
 from cyclecast.assets.config import load_settings
+from cyclecast.assets.night.plan import Work
 from cyclecast.assets.project import Project
 from cyclecast.automation import jobs
 from cyclecast.models.errors import UserError
 
-# The tables that are written by an asset of another name.
-WRITTEN_BY = {
-    "patch_geometry": "patches",
-    "jumps": "clean",
-    "series": "clean",
-    "events": "champion",
-}
 INSTANCE_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
-HISTORY_CHECK = dg.AssetCheckKey(dg.AssetKey("clean"), "enough_history")
 
 
 class RunFailedError(UserError):
@@ -29,54 +22,28 @@ class RunFailedError(UserError):
 
 def dagster_home(project: Project) -> Path:
     """Made once, under a lock, so that simultaneous or killed first runs leave it whole."""
-    home, unfinished = project.home / "dagster", project.home / "dagster.unfinished"
+    home, draft = project.home / "dagster", project.home / "dagster.new"
     project.home.mkdir(parents=True, exist_ok=True)
     with FileLock(project.home / "dagster.lock"):
-        if unfinished.exists():
-            shutil.rmtree(home, ignore_errors=True)
         if not home.exists():
-            unfinished.touch()
-            home.mkdir()
-            dg.DagsterInstance.local_temp(str(home)).dispose()
-            unfinished.unlink()
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            dg.DagsterInstance.local_temp(str(draft)).dispose()
+            draft.rename(home)
         settings = home / "dagster.yaml"
         if not settings.exists() or not settings.stat().st_size:
             settings.write_text(INSTANCE_SETTINGS, encoding="utf-8")
     return home
 
 
-def assets_up_to(table: str | None) -> list[dg.AssetKey]:
-    keys = [asset.key for asset in jobs.CHAIN]
-    names = [key.to_user_string() for key in keys]
-    last = WRITTEN_BY.get(table or "", table or names[-1])
-    if last not in names:
-        raise UserError(f"--to takes one of {', '.join(names)}; got {table!r}.")
-    # These pairs are written together, so stopping between them would save nothing.
-    last = {"clean": "suspensions", "backtest": "metrics"}.get(last, last)
-    return keys[: names.index(last) + 1]
-
-
-def run_job(
-    project: Project,
-    name: str,
-    job: str,
-    assets: Sequence[dg.AssetKey] | None = None,
-    overrides: Sequence[str] = (),
-) -> list[str]:
-    """Run a job, or some of its assets, on one dataset. Returns the warnings of its checks."""
+def run_job(project: Project, name: str, work: Work, overrides: Sequence[str] = ()) -> list[str]:
+    """Do some work on one dataset. Returns the warnings of its checks."""
     load_settings(project, name, overrides)  # a mistake here needs no run
-    definition = jobs.pipeline_definitions(project, name).resolve_job_def(job)
-    if assets is not None:
-        checks = {
-            key
-            for key in definition.asset_layer.asset_graph.asset_check_keys
-            if key.asset_key in assets
-        }
-        if jobs.patches.key not in assets:  # rows too few to train on may still be cleaned
-            checks -= {HISTORY_CHECK}
-        definition = definition.get_subset(
-            asset_selection=set(assets), asset_check_selection=checks
-        )
+    definition = jobs.pipeline_definitions(project, name).resolve_job_def(work.job)
+    assets, checks = jobs.selection(work)
+    definition = definition.get_subset(
+        asset_selection=set(assets), asset_check_selection=set(checks)
+    )
     # Capturing output would take the terminal from the progress bar.
     uncaptured = {
         "module": "dagster._core.storage.noop_compute_log_manager",

@@ -1,32 +1,34 @@
-"""The nightly loop over past dates. It calls what the night and the sensor call, in their order."""
+"""The night over past dates, in a store of its own and without Dagster."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
-from cyclecast.assets.dataset import Dataset, progress_bar
-from cyclecast.assets.drift.watch import open_incidents, watch
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.evaluation.backtest import run_backtests
-from cyclecast.assets.forecasts.issue import issue_forecasts
-from cyclecast.assets.forecasts.origins import nightly_origins
-from cyclecast.assets.project import Project
-from cyclecast.assets.promotion.succession import current_champion
-from cyclecast.assets.storage import journal, ledger, results
-from cyclecast.assets.storage.database import Database, ScratchDatabase, replace
+from cyclecast.assets.evaluation.verdicts import judge_candidates
+from cyclecast.assets.features.patches import store_patches
+from cyclecast.assets.features.stored import store_features
+from cyclecast.assets.night.plan import TRAIN, Work, run_night
+from cyclecast.assets.night.steps import keep_live
+from cyclecast.assets.origins import nightly_origins
+from cyclecast.assets.progress import progress_bar
+from cyclecast.assets.promotion.champions import current_champion
+from cyclecast.assets.storage import ledger, results
+from cyclecast.assets.storage.database import Database, ScratchDatabase
+from cyclecast.assets.storage.store import Store
 from cyclecast.assets.training.candidates import train_candidates
-from cyclecast.assets.training.champion import choose_champion
-from cyclecast.assets.training.night import maintain
 from cyclecast.models.errors import UserError
 
 
 def run_replay(
-    dataset: Dataset, start: pd.Timestamp, end: pd.Timestamp, retrain_every: int
+    copy: Dataset, start: pd.Timestamp, end: pd.Timestamp, retrain_every: int
 ) -> tuple[pd.DataFrame, dict[str, float]]:
-    """Only `replay_events` is written to the dataset's own store."""
-    panel = dataset.panel
+    """`copy` has the dataset's rows. Only `replay_events` is written to the live store."""
+    store_features(copy)
+    panel = copy.rows.panel
     days = panel.timeline.local(panel.times).normalize()
     before, replayed = panel.times[days < start], panel.times[(days >= start) & (days <= end)]
     if before.empty or replayed.empty:
@@ -35,57 +37,40 @@ def run_replay(
             f"from {days[0]:%Y-%m-%d} to {days[-1]:%Y-%m-%d}."
         )
     nights = replayed[nightly_origins(replayed, panel.timeline)]
-    with _scratch_copy(dataset) as scratch:
-        dataset.say(f"Training on the rows before {start:%Y-%m-%d}")
-        scratch.use_rows(panel.until(before[-1]))
-        train_candidates(scratch)
-        run_backtests(scratch)
-        choose_champion(scratch)
-        issue_forecasts(scratch)
-        prepared = len(journal.events(scratch.database, scratch.name))
+    project = replace(copy.project, home=copy.project.rows_home, tracking_uri=None)
+    settings = copy.settings.model_copy(update={"test_start": None})
+    copy.say(f"Training on the rows before {start:%Y-%m-%d}")
+    with closing(ScratchDatabase(project.home)) as database:
+        dataset = Dataset(project, copy.name, settings, database)
+        dataset.say = lambda message: None
+        dataset.rows.use(panel.until(before[-1]))
+        _run(dataset, TRAIN)
+        prepared = len(dataset.store.events())
         with progress_bar("Replaying") as on_step:
             for count, today in enumerate(nights, start=1):
-                scratch.use_rows(panel.until(today))
-                _one_night(scratch, refit=bool(retrain_every) and count % retrain_every == 0)
+                dataset.rows.use(panel.until(today))
+                refit = bool(retrain_every) and count % retrain_every == 0
+                run_night(dataset, partial(_run, dataset, refit=refit))
                 on_step(count, len(nights))
-        events = journal.events(scratch.database, scratch.name, after=prepared)
-        scores = {"nights": len(nights), "incidents": int((events["kind"] == "drift").sum())}
-        summary = (
-            scores | _live_scores(scratch) | results.upkeep_costs(scratch.database, scratch.name)
-        )
-    live = Database(dataset.project.home)
-    with live.write() as connection:
-        replace(connection, "replay_events", events, dataset.name)
-    live.publish_snapshot()
+        events = dataset.store.events(after=prepared)
+        counts = {"nights": len(nights), "incidents": int((events["kind"] == "drift").sum())}
+        summary = counts | _live_scores(dataset) | results.upkeep_costs(dataset.store)
+    live = Store(Database(copy.project.home), copy.name)
+    with live.write() as transaction:
+        transaction.replace("replay_events", events)
+    live.database.publish_snapshot()
     return events, summary
 
 
-def _one_night(dataset: Dataset, refit: bool) -> None:
-    issue_forecasts(dataset)
-    maintain(dataset, refit)
-    if dataset.settings.drift:
-        watch(dataset)
-        if len(open_incidents(dataset)):
-            maintain(dataset, refit=False)
+def _run(dataset: Dataset, work: Work, refit: bool = False) -> None:
+    """The rows and their features are all there already, and nobody reads a report."""
+    if work.chooses:
+        for stage in (store_patches, train_candidates, run_backtests, judge_candidates):
+            stage(dataset)
+    keep_live(dataset, work, refit)
 
 
 def _live_scores(dataset: Dataset) -> dict[str, float]:
     target = dataset.registry.load(current_champion(dataset)).target
-    rows = ledger.live_outcomes(dataset.database, dataset.name, dataset.today)
+    rows = ledger.live_outcomes(dataset.store, dataset.rows.today)
     return target.summarise([target.by_origin(target.forecasts_from(rows))]) if len(rows) else {}
-
-
-@contextmanager
-def _scratch_copy(dataset: Dataset) -> Iterator[Dataset]:
-    """The dataset's rows in a store of their own, with no models, webhook or tracking server."""
-    settings = dataset.settings.model_copy(update={"webhook": None, "test_start": None})
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        home = Path(folder)
-        with closing(ScratchDatabase(home)) as database:
-            dataset.database.copy_to(database.path)
-            with database.write() as connection:
-                results.clear_results(connection, dataset.name)
-            scratch = Dataset(Project(dataset.project.root, home), dataset.name, settings, database)
-            scratch.tracking_uri, scratch.say = None, lambda message: None
-            scratch.registry.private = True
-            yield scratch

@@ -6,12 +6,12 @@ import dagster as dg
 import tzlocal
 
 from cyclecast.assets.config import NIGHTLY, dataset_names, load_settings
-from cyclecast.assets.dataset import Dataset, digest
-from cyclecast.assets.forecasts.delivery import undelivered
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.night.plan import tonight, why_skipped
 from cyclecast.assets.orchestration import PARTITION_TAG
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import cleaned
-from cyclecast.assets.training.outdated import needs_full_run
 from cyclecast.automation import jobs
 from cyclecast.models.errors import UserError
 
@@ -21,28 +21,6 @@ UNFINISHED = [dg.DagsterRunStatus[status] for status in ("QUEUED", "STARTING", "
 def nightly_schedules(project: Project) -> list[dg.ScheduleDefinition]:
     schedules = (_schedule(project, name) for name in dataset_names(project))
     return [schedule for schedule in schedules if schedule]
-
-
-def plan_night(dataset: Dataset) -> list[dg.AssetKey]:
-    """The assets that tonight's run needs, if any."""
-    from cyclecast.assets.ingestion.files import vanished_paths
-    from cyclecast.assets.ingestion.load import has_new_data
-
-    for path in vanished_paths(dataset.project, dataset.settings):
-        dataset.record("failed", f"{path} is gone. Restore it, or take it out of `paths`.")
-    if needs_full_run(dataset):
-        return [asset.key for asset in jobs.CHAIN]
-    new_files = has_new_data(dataset.project, dataset.name, dataset.settings)
-    # Rows may also have come in through `cyclecast add`, or on a night that then failed.
-    if new_files or dataset.state("maintained") != dataset.rows_stamp() or undelivered(dataset):
-        return [asset.key for asset in jobs.NIGHT]
-    return []
-
-
-def why_skipped(dataset: Dataset) -> str:
-    return (
-        f"No new data: no file of {dataset.name} has changed, and its last row is {dataset.today}."
-    )
 
 
 def _schedule(project: Project, name: str) -> dg.ScheduleDefinition | None:
@@ -70,8 +48,8 @@ def _schedule(project: Project, name: str) -> dg.ScheduleDefinition | None:
         if context.instance_ref and context.instance.get_runs_count(unfinished):
             return dg.SkipReason(f"The last night of {name} has not finished.")
         dataset = Dataset.open(project, name)
-        if assets := plan_night(dataset):
-            return dg.RunRequest(partition_key=name, asset_selection=assets)
+        if work := tonight(dataset):
+            return jobs.request(name, work)
         return dg.SkipReason(why_skipped(dataset))
 
     return nightly

@@ -8,6 +8,8 @@ from filelock import Timeout
 
 from cyclecast.assets.config import dataset_names
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.drift.watch import open_incidents
+from cyclecast.assets.night.plan import response
 from cyclecast.assets.orchestration import PARTITION_TAG
 from cyclecast.assets.project import Project
 from cyclecast.automation import jobs
@@ -52,20 +54,15 @@ def failure_sensor(project: Project) -> dg.SensorDefinition:
 
 
 def _look(instance: dg.DagsterInstance, dataset: Dataset) -> dg.RunRequest | str:
-    from cyclecast.assets.drift.watch import open_incidents, watch
-
     try:
         with dataset.lock.acquire(timeout=0):
             _fail_killed_runs(instance, dataset.name)
-            if not dataset.settings.drift:
-                return "drift is off"
-            watch(dataset)
-            incidents = open_incidents(dataset)
+            work = response(dataset)
     except Timeout:
         return "a run is under way"
-    if incidents.empty:
-        return "no break"
-    first = incidents.iloc[0]
+    if work is None:
+        return "no break" if dataset.settings.drift else "drift is off"
+    first = open_incidents(dataset).iloc[0]
     incident = f"{dataset.name}/{first['number']}/{first['ts']:%Y-%m-%d}"
     tried = instance.get_run_records(dg.RunsFilter(tags={INCIDENT_TAG: incident}))
     if any(not record.dagster_run.is_finished for record in tried):
@@ -76,7 +73,7 @@ def _look(instance: dg.DagsterInstance, dataset: Dataset) -> dg.RunRequest | str
         return "the response failed, and will be tried again"
     # A run key is spent even by a run that fails, so each attempt has its own.
     run_key = f"{incident}/{len(tried) + 1}"
-    return dg.RunRequest(run_key, partition_key=dataset.name, tags={INCIDENT_TAG: incident})
+    return jobs.request(dataset.name, work, run_key=run_key, tags={INCIDENT_TAG: incident})
 
 
 def _fail_killed_runs(instance: dg.DagsterInstance, name: str) -> None:

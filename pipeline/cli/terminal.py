@@ -73,7 +73,7 @@ def show_forecast(name: str, rows: pd.DataFrame, series: str | None = None) -> N
     source = f"{first['model']}, version {first['version']}"
     title = f"{name}: forecast from {_cell(first['origin'])} by {source}"
     rows = rows.assign(change=rows["forecast"] / rows["last"] - 1)
-    prices = dataset.profile.kind == "prices"
+    prices = dataset.rows.target.relative
     if series is not None:
         rows = rows[rows["series_id"] == series]
         if rows.empty:

@@ -13,7 +13,7 @@ import psutil
 from cyclecast.assets.config import dataset_names, load_settings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import mlflow_store
-from cyclecast.assets.storage.tracking import UI_PORT, external_uri
+from cyclecast.assets.storage.tracking import UI_PORT
 from cyclecast.automation.launch import dagster_home
 from cyclecast.models.errors import UserError
 
@@ -27,7 +27,7 @@ def serve_both(project: Project, dagster_port: int, mlflow_port: int) -> None:
         load_settings(project, name)
     commands = {"Dagster": _dagster(dagster_port)}
     addresses = {"Dagster": f"http://{LOOPBACK}:{dagster_port}", "MLflow": "at MLFLOW_TRACKING_URI"}
-    store = external_uri()
+    store = project.tracking_uri
     if store is None:
         mlflow_store.open_embedded(project.home)
     if not (store or "").startswith(("http://", "https://")):

@@ -10,7 +10,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cyclecast.assets import plots
-from cyclecast.assets.dataset import Dataset, progress_bar
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.drafts import write_whole
+from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.storage import results
 from cyclecast.assets.storage.tables import write_csv
 from cyclecast.explaining.figures import FIGURES
@@ -20,7 +22,7 @@ from cyclecast.models.explanations import autoformer, emaformer, semixer
 from cyclecast.models.explanations.window import Tables, Window
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.targets.kinds import encode, plan
-from cyclecast.report.html import render, write_whole
+from cyclecast.report.html import render
 
 MODELS = ("semixer", "autoformer", "emaformer")
 
@@ -70,8 +72,8 @@ def explain_dataset(
 ) -> Explanation:
     if model not in (None, *MODELS):
         raise UserError(f"Only {', '.join(MODELS)} can be explained, not {model!r}.")
-    panel, moment = dataset.panel, _moment(origin)
-    series = series or results.data_extent(dataset.database, dataset.name)["series_id"][0]
+    panel, moment = dataset.rows.panel, _moment(origin)
+    series = series or results.data_extent(dataset.store)["series_id"][0]
     sources, tables = {}, Tables()
     for source, forecaster in _forecasters(dataset, model, version):
         name = forecaster.name
@@ -86,7 +88,7 @@ def explain_dataset(
             _, split = plan(panel, dataset.settings.model_copy(update=same))
             with progress_bar("Training emaformer's variants") as on_step:
                 own["ablation"] = emaformer.ablation(
-                    forecaster, dataset.inputs(design), split, on_step
+                    forecaster, dataset.rows.inputs(design), split, on_step
                 )
         sources[name] = source
         tables |= {f"{name}_{title}": rows for title, rows in own.items()}
@@ -110,7 +112,7 @@ def _forecasters(
         return
     champion = registry.aliases().get("champion")
     versions = sorted(registry.versions(), key=lambda each: each.number != champion)
-    trained = results.candidates(dataset.database, dataset.name).dropna(subset="selection_loss")
+    trained = results.trained(dataset.store)
     runs = trained.set_index("model")["run_id"]
     for name in wanted:
         if found := next((each for each in versions if each.model == name), None):

@@ -2,20 +2,19 @@
 
 import dagster as dg
 
-from cyclecast.assets.orchestration import OpenDataset
+from cyclecast.assets.graph import Builds
+from cyclecast.assets.orchestration import OpenDataset, stage
+from cyclecast.assets.promotion.champions import current_champion
 
 
-@dg.asset(deps=["forecasts", "challengers"], kinds={"mlflow"})
+@stage("report", kinds=["mlflow"])
 def report(dataset: OpenDataset) -> dg.MaterializeResult:
     """The morning's page: what needs attention, the forecasts, and how they have fared."""
-    from cyclecast.assets.promotion.succession import current_champion
     from cyclecast.report.page import write_report
 
+    Builds(dataset).require_needs("report")
     path = write_report(dataset)
     dataset.say(f"The report is {path}")
-    link = (
-        f"{dataset.tracking.page_of(current_champion(dataset).run_id)}/artifacts/report/report.html"
-    )
-    return dg.MaterializeResult(
-        metadata={"in_mlflow": dg.MetadataValue.url(link), "file": dg.MetadataValue.path(path)}
-    )
+    run = dataset.tracking.page_of(current_champion(dataset).run_id)
+    link = dg.MetadataValue.url(f"{run}/artifacts/report/report.html")
+    return dg.MaterializeResult(metadata={"in_mlflow": link, "file": dg.MetadataValue.path(path)})

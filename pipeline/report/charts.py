@@ -39,7 +39,7 @@ class Charts:
 
     def _rows(self, table: str, series_id: str, count: int) -> pd.DataFrame:
         dataset = self.contents.dataset
-        return tables.series_rows(dataset.database, dataset.name, table, series_id, count)
+        return tables.series_rows(dataset.store, table, series_id, count)
 
     def _fan(self, series_id: str) -> Figure:
         forecast = self.contents.forecast.query("series_id == @series_id")

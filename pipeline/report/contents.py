@@ -6,8 +6,9 @@ import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
-from cyclecast.assets.promotion.succession import current_champion
-from cyclecast.assets.storage import cleaned, journal, ledger, results, tables
+from cyclecast.assets.promotion.champions import current_champion
+from cyclecast.assets.storage import ledger, results, tables
+from cyclecast.assets.storage.store import utc_now
 from cyclecast.report.labels import RANKING, SCORES
 
 ROUTINE = ["retrained", "refreshed", "rejected"]
@@ -20,13 +21,13 @@ METRICS = [
 
 class Contents:
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset, self.name, self._database = dataset, dataset.name, dataset.database
+        self.dataset, self.name, self.store = dataset, dataset.name, dataset.store
         self.champion, self.forecast = current_champion(dataset), latest_forecast(dataset)
-        self.profile, self.today, self.written = dataset.profile, dataset.today, journal.utc_now()
-        self.prices, self.origin = self.profile.kind == "prices", self.forecast["origin"].iloc[0]
-        self.series = results.data_extent(self._database, self.name).set_index("series_id")
-        self.events = journal.events(self._database, self.name)
-        self.board = results.leaderboard(self._database, self.name).set_index("model")
+        self.profile, self.today, self.written = dataset.rows.profile, dataset.rows.today, utc_now()
+        self.prices, self.origin = dataset.rows.target.relative, self.forecast["origin"].iloc[0]
+        self.series = results.data_extent(self.store).set_index("series_id")
+        self.events = self.store.events()
+        self.board = results.leaderboard(self.store).set_index("model")
         self.stale = stale_series(dataset)
         self.candidate_layouts = dict((SCORES | RANKING)[metric] for metric in METRICS)
 
@@ -36,7 +37,7 @@ class Contents:
 
     def of_champion(self, table: str) -> pd.DataFrame:
         """Its model's rows in one of the backtest's small tables."""
-        rows = tables.read_table(self._database, self.name, table)
+        rows = tables.read_table(self.store, table)
         return rows[rows["model"] == self.champion.model]
 
     @cached_property
@@ -70,7 +71,7 @@ class Contents:
         """Sums of the latest matured forecasts, by origin and step."""
         scaler = self.dataset.registry.load(self.champion).design.series
         units = {} if self.prices else dict(zip(scaler.names, scaler.std, strict=True))
-        return ledger.live_sums(self._database, self.name, self.today, units, LIVE_ORIGINS)
+        return ledger.live_sums(self.store, self.today, units, LIVE_ORIGINS)
 
     @cached_property
     def live_and_backtest(self) -> pd.DataFrame:
@@ -113,7 +114,12 @@ class Contents:
 
     @cached_property
     def jumps(self) -> pd.DataFrame:
-        rows = cleaned.load_jumps(self._database, self.name)[::-1].head(10)
+        rows = (
+            tables.read_table(self.store, "jumps")
+            .drop(columns="dataset")
+            .sort_values(["ts", "series_id"])[::-1]
+            .head(10)
+        )
         return rows.assign(series_id=rows["series_id"].map(self.label)).rename(
             columns={"series_id": "series", "ts": "date"}
         )

@@ -1,7 +1,6 @@
 """Fills a page's template. Everything that goes into one is escaped."""
 
 import base64
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +21,6 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters |= {"when": when, "cell": cell, "image": _image}
     return environment.get_template(template).render(values)
-
-
-def write_whole(path: Path, text: str) -> Path:
-    """A reader never finds half a page."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.new")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    return path
 
 
 def when(time: Any) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cyclecast.assets.drift.watch import open_incidents
 from cyclecast.assets.evaluation.significance import LEVEL, NO_CHANGE, RANKS_BETTER
-from cyclecast.assets.promotion.succession import is_pinned
+from cyclecast.assets.promotion.champions import is_pinned
 from cyclecast.models.data.timeline import DAY
 from cyclecast.report.contents import Contents
 from cyclecast.report.html import when

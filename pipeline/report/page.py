@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.drafts import write_whole
 from cyclecast.models.errors import UserError
 from cyclecast.report import lead
 from cyclecast.report.charts import Charts
 from cyclecast.report.contents import Contents
-from cyclecast.report.html import render, write_whole
+from cyclecast.report.html import render
 
 
 def write_report(dataset: Dataset, out: Path | None = None, series: Sequence[str] = ()) -> Path:

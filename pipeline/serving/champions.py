@@ -6,8 +6,9 @@ from typing import Any
 import pandas as pd
 
 from cyclecast.assets.config import dataset_names, load_settings
-from cyclecast.assets.dataset import Dataset, logger
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.calibration import latest_calibration
+from cyclecast.assets.progress import logger
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import ledger
 from cyclecast.assets.storage.database import Snapshot
@@ -59,7 +60,7 @@ class Champions:
             settings, snapshot = load_settings(self.project, name), Snapshot(self.project.home)
             self._datasets[name] = Dataset(self.project, name, settings, snapshot)
         dataset, before = self._datasets[name], self.loaded.get(name)
-        snapshot_path, registry = dataset.database.snapshot_path, dataset.registry
+        snapshot_path, registry = dataset.store.database.snapshot_path, dataset.registry
         number = registry.aliases().get(CHAMPION)
         if number is None or not snapshot_path.exists():
             raise LookupError(f"{name} has no champion yet. Run `cyclecast run {name}`.")
@@ -70,11 +71,11 @@ class Champions:
             return
         same = before and before.version.run_id == version.run_id
         forecaster = before.forecaster if before and same else registry.load(version)
-        dataset.use_rows(None)
+        dataset.rows.forget()
         calibration = latest_calibration(dataset, version.run_id, forecaster)
         # An exchange's calendar takes a second to build, which no request should wait for.
         forecaster.design.timeline.following(calibration.through, 1)
-        issued = ledger.latest_of_each(dataset.database, name, dataset.today)
+        issued = ledger.latest_of_each(dataset.store, dataset.rows.today)
         champion = Champion(name, version, forecaster, calibration, issued, stamp)
         self.loaded = self.loaded | {name: champion}
         if not same:

@@ -5,7 +5,7 @@ import socket
 import uvicorn
 
 from cyclecast.assets.config import dataset_names
-from cyclecast.assets.dataset import logger
+from cyclecast.assets.progress import logger
 from cyclecast.assets.project import Project
 from cyclecast.models.errors import UserError
 from cyclecast.serving.gate import is_loopback

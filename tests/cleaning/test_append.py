@@ -9,8 +9,7 @@ from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.features.stored import store_features
 from cyclecast.assets.ingestion import pool
 from cyclecast.assets.project import Project
-from cyclecast.assets.refresh import load_and_clean
-from cyclecast.assets.storage.cleaned import history_start
+from cyclecast.assets.refresh import clean_rows, load_files
 from cyclecast.assets.storage.tables import read_table
 from cyclecast.models.simulate import Market
 
@@ -36,7 +35,8 @@ def _small_markets_too(monkeypatch):
 
 def refreshed(folder, home):
     dataset = Dataset(Project(folder, folder / home), "cn", SETTINGS)
-    load_and_clean(dataset.project, "cn", SETTINGS)
+    load_files(dataset)
+    clean_rows(dataset)
     store_features(dataset)
     return dataset
 
@@ -50,9 +50,9 @@ def day_by_day(folder, parts):
         grown = refreshed(folder, "grown")
     whole = refreshed(folder, "whole")
     for table in TABLES:
-        pair = (read_table(each.database, "cn", table) for each in (grown, whole))
+        pair = (read_table(each.store, table) for each in (grown, whole))
         pd.testing.assert_frame_equal(*pair, rtol=1e-9, atol=1e-9, obj=table)
-    assert grown.profile.describe() == whole.profile.describe()
+    assert grown.rows.profile.describe() == whole.rows.profile.describe()
     return grown
 
 
@@ -82,8 +82,8 @@ def test_added_days_give_the_tables_of_a_full_cleaning(tmp_path, seed, layout):
     bars.loc[crash, ["open", "high", "low", "close"]] /= 2
     bars.loc[crash & (bars.date > days[-5]), "preclose"] /= 2
     grown = day_by_day(tmp_path, in_parts(layout(bars), -30, -12, -11, -1))
-    assert grown.profile.rewritten.startswith("1:"), "only the first load was cleaned in full"
-    assert len(read_table(grown.database, "cn", "jumps"))
+    assert grown.rows.profile.rewritten.startswith("1:"), "only the first load was cleaned in full"
+    assert len(read_table(grown.store, "jumps"))
 
 
 def test_odd_days_that_change_no_earlier_row_are_added_too(tmp_path):
@@ -96,8 +96,8 @@ def test_odd_days_that_change_no_earlier_row_are_added_too(tmp_path):
     *parts, last = in_parts(bars, -8, -5, -4, -1)
     parts += [stray, last[last.code < "600003"], last[last.code >= "600003"]]
     grown = day_by_day(tmp_path, parts)
-    assert grown.profile.rewritten.startswith("1:") and grown.profile.last == days[-1]
-    assert len(grown.profile.warnings) >= 3
+    assert grown.rows.profile.rewritten.startswith("1:") and grown.rows.profile.last == days[-1]
+    assert len(grown.rows.profile.warnings) >= 3
 
 
 def test_days_are_added_beside_a_daily_table_of_factors(tmp_path):
@@ -105,7 +105,7 @@ def test_days_are_added_beside_a_daily_table_of_factors(tmp_path):
     parts = []
     for part in in_parts(bars, -20, -1):
         parts.append([part.drop(columns="adj_factor"), part[["code", "date", "adj_factor"]]])
-    assert day_by_day(tmp_path, parts).profile.rewritten.startswith("1:")
+    assert day_by_day(tmp_path, parts).rows.profile.rewritten.startswith("1:")
 
 
 @pytest.mark.parametrize("fault", ["a mistyped close", "a new unit", "a new code", "no drops"])
@@ -121,7 +121,7 @@ def test_new_days_that_show_earlier_rows_in_another_light_correct_them(tmp_path,
     else:  # a table's actions turn out to be in the prices already
         bars = bars[["date", "code"]].assign(close=20 + bars.date.dt.day % 2 / 100)
         bars["dividend"] = 0.02 * (bars.date == days[50]) + 2.0 * (bars.date == days[-3])
-    assert day_by_day(tmp_path, in_parts(bars, -6)).profile.rewritten.startswith("2:")
+    assert day_by_day(tmp_path, in_parts(bars, -6)).rows.profile.rewritten.startswith("2:")
 
 
 def test_a_stock_back_from_a_long_suspension_keeps_its_trend(tmp_path):
@@ -129,8 +129,8 @@ def test_a_stock_back_from_a_long_suspension_keeps_its_trend(tmp_path):
     days = bars.date.unique()
     bars.loc[(bars.code == "600001.SH") & bars.date.between(days[-60], days[-3]), "tradestatus"] = 0
     grown = day_by_day(tmp_path, in_parts(bars, -2))
-    start = history_start(grown.database, "cn", grown.profile, pd.Timestamp(days[-3]), 100)
-    rows = read_table(grown.database, "cn", "clean")
+    start = grown.rows.history_start(pd.Timestamp(days[-3]), 100)
+    rows = read_table(grown.store, "clean")
     counts = rows["ts"].between(start, pd.Timestamp(days[-3])).groupby(rows["series_id"]).sum()
     assert counts["600001.SH"] == counts.min() == 100
 
@@ -141,9 +141,9 @@ def test_recent_rows_give_way_to_all_when_a_column_has_long_been_blank(tmp_path)
     bars.loc[bars.date > days[100], "amount"] = None
     dataset, lengths = day_by_day(tmp_path, [bars]), {}
     for column in ("volume", "amount"):
-        with dataset.recent_rows(pd.Timestamp(days[-3]), 50, {column}):
-            assert column in dataset.panel.bars
-            lengths[column] = len(dataset.panel.times)
+        with dataset.rows.recent(pd.Timestamp(days[-3]), 50, {column}):
+            assert column in dataset.rows.panel.bars
+            lengths[column] = len(dataset.rows.panel.times)
     assert lengths["volume"] < lengths["amount"] == len(days)
 
 
@@ -156,7 +156,7 @@ def test_what_may_change_earlier_rows_is_cleaned_in_full(tmp_path, fault):
         "a correction": [old, pd.concat([row.assign(close=row.close * 1.01), new])],
         "a missing day": [old, new[new.date > new.date.min()]],
     }
-    assert day_by_day(tmp_path, parts[fault]).profile.rewritten.startswith("2:")
+    assert day_by_day(tmp_path, parts[fault]).rows.profile.rewritten.startswith("2:")
 
 
 def test_files_read_by_other_processes_give_the_same_rows(tmp_path, monkeypatch):
@@ -170,6 +170,6 @@ def test_files_read_by_other_processes_give_the_same_rows(tmp_path, monkeypatch)
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
     there = refreshed(tmp_path, "there")
     for table in ("raw", "files"):
-        pair = [read_table(each.database, "cn", table) for each in (here, there)]
+        pair = [read_table(each.store, table) for each in (here, there)]
         pd.testing.assert_frame_equal(*pair)
     assert pair[1].refusal.count() == 1

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from ingestion.helpers import DAYS, bars, load, save, table, walk
 
-from cyclecast.assets.cleaning import checks
+from cyclecast.assets.checks import counts
 from cyclecast.assets.cleaning.jumps import find_jumps
 from cyclecast.assets.config import DatasetSettings
 from cyclecast.assets.dataset import Dataset
@@ -243,16 +243,16 @@ def test_an_unadjusted_split_is_stored_as_a_jump_and_bad_rows_fail_the_checks(pr
     assert table(project, "jumps")[["ts", "cause"]].values.tolist() == [
         [DAYS[30], "like an unadjusted 2-for-1 split"]
     ]
-    counts = [checks.repeated_keys, checks.non_positive_prices]
+    checks = [counts.repeated_keys, counts.non_positive_prices]
     dataset = Dataset(project, "d", DatasetSettings(paths=["prices.csv"]))
     repeat = "INSERT INTO observations SELECT * REPLACE (0 AS raw_value) FROM observations LIMIT 1"
     with project.database.write() as connection:
         connection.execute(repeat)
     for _ in range(2):  # rows that failed are looked at again
-        assert [count(dataset) for count in counts] == [1, 1]
+        assert [count(dataset) for count in checks] == [1, 1]
     with project.database.write() as connection:
         connection.execute("DELETE FROM observations WHERE raw_value = 0")
-    assert [count(dataset) for count in counts] == [0, 0]
+    assert [count(dataset) for count in checks] == [0, 0]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def noise(dates, series, seed=0):
 def against(forecast, actual, kind):
     rows = pd.DataFrame({"forecast": forecast.stack(), "actual": actual.stack()})
     rows = rows.rename_axis(["ts", "series_id"]).reset_index()
-    return residuals(rows.assign(origin=rows["ts"], step=1), kind)
+    return residuals(rows.assign(origin=rows["ts"], step=1), kind == "prices")
 
 
 def observed(errors):

@@ -267,4 +267,4 @@ def test_a_symbol_that_is_only_tried_does_not_join_the_dataset(project, vendor, 
     project.config_file.write_text('[datasets.d]\nfeed = "baostock"\nsymbols = ["600000"]\n')
     for tried, count in (([], 1), (["symbols=600000,600001"], 2), ([], 1)):
         with refreshed(project, "d", tried) as dataset:
-            assert len(dataset.panel.series) == count
+            assert len(dataset.rows.panel.series) == count

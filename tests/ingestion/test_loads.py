@@ -10,8 +10,9 @@ from ingestion.helpers import DAYS, bars, load, pull, save, table, walk
 from cyclecast.assets.ingestion.load import has_new_data
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
-from cyclecast.assets.storage.cleaned import forget, load_profile
-from cyclecast.assets.storage.tables import export_table
+from cyclecast.assets.storage.cleaned import load_profile
+from cyclecast.assets.storage.store import Store
+from cyclecast.assets.storage.tables import export_table, forget
 from cyclecast.models.errors import UserError
 
 SETTINGS = SourceSettings(paths=["data"])
@@ -156,7 +157,7 @@ def test_corrections_to_adjusted_prices_are_not_taken_for_a_new_anchor(project):
 def test_forgetting_one_dataset_leaves_the_others(project):
     save(project, "a.csv", bars([10, 11]))
     load(project, "gone"), load(project, "kept")
-    forget(project.database, "gone")
+    forget(Store(project.database, "gone"))
     assert load_profile(project.database, "gone") is None
     assert pull(project, "gone").rows_added == len(table(project, "clean", "kept")) == 2
 
@@ -174,7 +175,7 @@ def test_exports_and_reference_lists_among_the_prices_are_passed_over(project):
     save(project, "trade_cal.csv", "exchange,cal_date,is_open\nSSE,20230703,1\n")
     save(project, "a.csv", bars([10, 11], list_date=20020409))
     load(project)
-    export_table(project.database, "d", "clean", project.root / "data/clean.csv")
+    export_table(Store(project.database, "d"), "clean", project.root / "data/clean.csv")
     save(project, "b.csv", bars([12], start=2))
     load(project)
     assert table(project, "clean")["value"].tolist() == [10, 11, 12]

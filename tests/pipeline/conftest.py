@@ -4,7 +4,7 @@ import pytest
 from markets import Desk
 
 from cyclecast.assets import plots
-from cyclecast.assets.dataset import logger
+from cyclecast.assets.progress import logger
 from cyclecast.cli import main
 
 

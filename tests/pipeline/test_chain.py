@@ -184,7 +184,7 @@ def test_too_little_history_blocks_training_but_not_cleaning(tmp_path):
     ],
 )
 def test_bad_clean_rows_block_the_chain(desk, damage, cause):
-    with desk.dataset.database.write() as connection:
+    with desk.dataset.store.database.write() as connection:
         connection.execute(damage)
     with pytest.raises(UserError, match=cause):
         desk.call("run", settings={"horizon": 3})

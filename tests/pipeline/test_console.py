@@ -9,7 +9,7 @@ import pandas as pd
 # In one process, because each would spend seconds on its imports.
 COMMANDS = """
 import sys
-from cyclecast.assets.dataset import logger
+from cyclecast.assets.progress import logger
 from cyclecast.cli import main
 
 for line in (["add", "负荷", "电表.csv"], ["export", "负荷", "没有", "--out", "a.csv"], ["没有"]):

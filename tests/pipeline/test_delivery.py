@@ -32,7 +32,7 @@ def assert_delivered(desk, server, table="out"):
 
 def reissue(desk):
     """Another issue in the ledger, without the cost of a night."""
-    with desk.dataset.database.write() as connection:
+    with desk.dataset.store.database.write() as connection:
         connection.execute(
             """INSERT INTO ledger SELECT * REPLACE (issued_at + INTERVAL 1 MICROSECOND AS issued_at)
             FROM ledger QUALIFY issued_at = max(issued_at) OVER ()"""

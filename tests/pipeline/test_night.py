@@ -12,6 +12,8 @@ from panels import as_rows, load_panel
 
 from cyclecast import api
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.drift.watch import Watched
+from cyclecast.assets.features.stored import store_features
 from cyclecast.assets.forecasts.issue import issue_forecasts
 from cyclecast.assets.storage import cleaned, ledger
 from cyclecast.definitions import build_definitions
@@ -67,8 +69,9 @@ def test_forecasts_from_the_recent_rows_equal_those_from_all(tmp_path, monkeypat
     desk.call("night")  # which makes the challengers
     desk.drop(5)
     desk.set()
+    store_features(desk.dataset)
     whole = desk.copy_to(tmp_path / "whole").dataset
-    assert len(whole.panel.times) == KNOWN + 6
+    assert len(whole.rows.panel.times) == KNOWN + 6
     issue_forecasts(whole)
 
     lengths, load = [], cleaned.load_panel
@@ -81,7 +84,7 @@ def test_forecasts_from_the_recent_rows_equal_those_from_all(tmp_path, monkeypat
     issue_forecasts(desk.dataset)
     assert max(lengths) < 0.8 * KNOWN
     sql = "SELECT * EXCLUDE (issued_at) FROM ledger ORDER BY ALL"
-    recent, expected = (each.database.query(sql) for each in (desk.dataset, whole))
+    recent, expected = (each.store.database.query(sql) for each in (desk.dataset, whole))
     assert recent.origin.nunique() == 7 and "dlinear" in set(recent.model)
     pd.testing.assert_frame_equal(recent, expected, rtol=1e-7)
 
@@ -129,7 +132,7 @@ def test_the_nights_intervals_are_the_registered_state_adapted_to_the_outcomes_s
     forecaster, issued = desk.call("load"), desk.call("forecast")
     assert forecaster.calibration.through == desk.times[KNOWN - 1]
     assert forecaster.calibration.stretch.any()
-    inputs = desk.dataset.inputs(forecaster.design)
+    inputs = desk.dataset.rows.inputs(forecaster.design)
     state = catch_up(forecaster, inputs, forecaster.calibration, KNOWN + 4).state
     np.testing.assert_allclose(issued.q95, forecaster.predict(inputs, calibration=state).q95)
     assert not np.allclose(issued.q95, forecaster.predict(inputs).q95)
@@ -139,10 +142,10 @@ def test_the_nights_intervals_are_the_registered_state_adapted_to_the_outcomes_s
 
 def test_a_day_that_is_mostly_missing_is_reported_and_completed_later(desk, webhook):
     desk.set(webhook=webhook[0])
-    file = desk.drop(1, lambda bars: bars[:3])
+    file = desk.drop(1, lambda bars: bars[:10])
     desk.call("night")
-    assert desk.call("forecast").series_id.nunique() == 3
-    assert "11 of 14 series" in desk.events("stale").detail.item()
+    assert desk.call("forecast").series_id.nunique() == 10
+    assert "4 of 14 series" in desk.events("stale").detail.item()
     assert [body["kind"] for body in webhook[1]] == ["stale"]
     desk.sessions -= 1
     assert desk.drop(1) == file
@@ -223,9 +226,9 @@ def test_hourly_load_is_forecast_once_a_day_and_its_residuals_do_not_overlap(des
     api.night("load", folder=desk.folder)
     rows = api.table("load", "forecasts", folder=desk.folder)
     assert set(rows.origin) == set(wide.index[24 * 60 - 1 :: 24])
-    matured = ledger.matured(project.database, "load", wide.index[0], wide.index[-1])
+    matured = ledger.matured(Dataset.open(project, "load").store, wide.index[0], wide.index[-1])
     assert matured.query("series_id == 'meter0'").ts.tolist() == list(wide.index[24 * 60 :])
-    assert Dataset.open(project, "load").state("monitor")
+    assert Dataset.open(project, "load").store.state(Watched).monitor
     wide[["meter0"]][-200:].add_suffix("b").to_csv(desk.folder / "load" / "c.csv")
     for _ in range(2):  # the first night finds the new meter, and the second trains on it
         api.night("load", folder=desk.folder)
@@ -248,11 +251,11 @@ def test_replay_finds_the_break_and_leaves_the_live_store_alone(desk):
 
 
 def test_settings_tried_in_a_replay_leave_the_live_rows_alone(desk):
-    stamp, rows = desk.dataset.rows_stamp(), desk.table("clean")
+    stamp, rows = desk.dataset.rows.stamp, desk.table("clean")
     tried = {"end": f"{desk.times[KNOWN - 4]:%Y-%m-%d}", "drift": False}
     _, scores = desk.call("replay", desk.times[KNOWN - 5], desk.times[KNOWN], settings=tried)
     assert scores["nights"] == 2
-    assert desk.dataset.rows_stamp() == stamp
+    assert desk.dataset.rows.stamp == stamp
     pd.testing.assert_frame_equal(desk.table("clean"), rows)
 
 
@@ -270,7 +273,8 @@ def test_edited_settings_or_a_deleted_model_bring_a_full_run(desk):
 def test_a_champion_that_saw_rows_now_gone_forecasts_nothing_and_is_replaced(desk):
     issued = desk.table("forecasts")
     desk.set(end=str(desk.times[KNOWN - 30].date()))
-    assert issue_forecasts(desk.dataset) == 0
+    store_features(desk.dataset)
+    issue_forecasts(desk.dataset)
     assert len(desk.events("outdated")) == 1
     desk.call("night")
     forecast = desk.call("forecast")

@@ -44,7 +44,7 @@ def test_wide_long_and_indexed_frames_give_one_forecast(wide):
 
 def test_raw_bars_are_adjusted_and_forecast_as_a_run_would(first_run):
     bars = MARKET.bars().drop(columns="true_value")
-    bars = bars[bars.date <= first_run.dataset.today]
+    bars = bars[bars.date <= first_run.dataset.rows.today]
     forecast = api.fit(bars, "ridge", settings={"lookback": 16, "horizon": 2}).predict()
     np.testing.assert_allclose(forecast.forecast, first_run.call("forecast").forecast, rtol=1e-6)
 

@@ -7,7 +7,9 @@ import pytest
 from markets import KNOWN, MARKET, Desk, command
 from servers import free_port
 
-from cyclecast.automation import jobs, launch, sensors
+from cyclecast.assets.drift.watch import Answered, Watched
+from cyclecast.assets.night import plan
+from cyclecast.automation import launch, sensors
 from cyclecast.definitions import build_definitions
 from cyclecast.models.simulate import Break
 
@@ -18,7 +20,7 @@ def test_a_failed_or_killed_response_is_retried_and_an_answered_one_is_not(desk,
     desk.market = BROKEN
     desk.drop(30)
     project = desk.dataset.project
-    launch.run_job(project, "cn", "night", [asset.key for asset in jobs.NIGHT])
+    launch.run_job(project, "cn", plan.NIGHT)
     monkeypatch.setattr(sensors, "RETRY_SECONDS", 0)
     monkeypatch.setattr(sensors, "START_SECONDS", 0)
     definitions = build_definitions(project)
@@ -40,7 +42,7 @@ def test_a_failed_or_killed_response_is_retried_and_an_answered_one_is_not(desk,
         (second,) = tick(instance)  # nothing holds the dataset's lock, so that run is dead
         assert second.run_key != first.run_key
         assert len(desk.events("drift")) == 1
-    launch.run_job(project, "cn", "drift_response")
+    launch.run_job(project, "cn", plan.RESPONSE)
     with dg.DagsterInstance.ephemeral() as restarted:
         assert tick(restarted) == []
 
@@ -59,7 +61,9 @@ def test_the_daemon_retrains_after_a_break_and_leaves_calm_data_alone(desk):
         )
     try:
         deadline = time.monotonic() + 420
-        while not (desk.dataset.state("answered") and calm.dataset.state("monitor")):
+        while not (
+            desk.dataset.store.state(Answered).event and calm.dataset.store.state(Watched).monitor
+        ):
             assert ui.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(2)
     finally:

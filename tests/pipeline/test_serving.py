@@ -62,7 +62,7 @@ def test_every_interface_gives_the_forecast_that_was_issued(first_run, client, r
     assert_same(mlflow.pyfunc.load_model(folder).predict(rows), issued)
 
     model = first_run.call("load")
-    inputs, last = dataset.inputs(model.design), len(dataset.panel.times) - 1
+    inputs, last = dataset.rows.inputs(model.design), len(dataset.rows.panel.times) - 1
     tracker = catch_up(model, inputs, model.calibration, last)
     [(_, block)] = walk_forward(model, inputs, np.array([last]), folds=0, window=None)
     assert_same(tracker.follow(block).rows(), issued)
@@ -166,7 +166,7 @@ def test_a_promotion_under_load_loses_no_request_and_waits_for_no_lock(desk, row
         clients = [pool.submit(ask, client) for _ in range(4)]
         try:
             wait_until(lambda: "hit" in client.get("/metrics").text)
-            with dataset.database.write():  # as a run does
+            with dataset.store.database.write():  # as a run does
                 dataset.registry.set_alias("champion", 2)
                 wait_until(lambda: client.post(FORECAST, content=content).json()["version"] == 2)
             desk.call("forecast")

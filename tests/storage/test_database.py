@@ -8,46 +8,55 @@ import pandas as pd
 import pytest
 
 from cyclecast.assets.storage import database as store
-from cyclecast.assets.storage import journal, tables
+from cyclecast.assets.storage import tables
+from cyclecast.assets.storage.store import Event, State, Store
 from cyclecast.models.errors import UserError
 
 COUNT = """
 import sys
 from pathlib import Path
-from cyclecast.assets.storage import journal
 from cyclecast.assets.storage.database import Database
+from cyclecast.assets.storage.store import Event, Store
 
-database = Database(Path(sys.argv[1]))
+store = Store(Database(Path(sys.argv[1])), "a")
 for _ in range(8):
-    with database.write() as connection:
-        journal.set_state(connection, "a", "n", (journal.read_state(connection, "a", "n") or 0) + 1)
-    assert journal.get_state(database, "a", "n")
+    with store.write() as transaction:
+        transaction.add_event(Event("2020-01-01", "note", ""))
+    assert len(store.events())
 """
 
 
+class Number(State):
+    key = "n"
+    value: int = 0
+
+
 def put(database, value):
-    with database.write() as connection:
-        journal.set_state(connection, "a", "n", value)
+    Store(database, "a").save(Number(value=value))
+
+
+def get(database):
+    return Store(database, "a").state(Number).value
 
 
 def test_a_transaction_that_fails_stores_nothing(project):
     put(project.database, 1)
-    with pytest.raises(ZeroDivisionError), project.database.write() as connection:
-        journal.set_state(connection, "a", "n", 2)
+    with pytest.raises(ZeroDivisionError), Store(project.database, "a").write() as transaction:
+        transaction.save(Number(value=2))
         raise ZeroDivisionError
-    assert journal.get_state(project.database, "a", "n") == 1
+    assert get(project.database) == 1
 
 
 def test_processes_that_overlap_from_the_first_use_all_succeed(project):
     workers = [subprocess.Popen([sys.executable, "-c", COUNT, project.home]) for _ in range(3)]
     assert [worker.wait() for worker in workers] == [0, 0, 0]
-    assert journal.get_state(project.database, "a", "n") == 24
+    assert Store(project.database, "a").events().number.tolist() == list(range(1, 25))
 
 
 def test_threads_may_read_and_write_at_once(project):
     def work(number):
         put(project.database, number)
-        return journal.get_state(project.database, "a", "n")
+        return get(project.database)
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(work, range(12))) <= set(range(12))
@@ -60,9 +69,9 @@ def test_a_notebook_holding_the_snapshot_blocks_nothing(project):
     with duckdb.connect(database.snapshot_path, read_only=True) as notebook:
         put(database, 2)
         database.publish_snapshot()
-        assert journal.read_state(notebook, "a", "n") == 1
+        assert notebook.sql("SELECT value ->> 'value' FROM state").fetchall() == [("1",)]
     with duckdb.connect(database.snapshot_path, read_only=True) as notebook:
-        assert journal.read_state(notebook, "a", "n") == 2
+        assert notebook.sql("SELECT value ->> 'value' FROM state").fetchall() == [("2",)]
         assert notebook.execute("FROM forecasts").fetchall() == []
 
 
@@ -75,7 +84,7 @@ def test_an_older_store_is_migrated_whole_and_a_newer_one_is_refused(
     with monkeypatch.context() as later_release:
         later_release.setattr(store, "MIGRATIONS", [*store.MIGRATIONS, step.parent])
         assert project.database.query("SELECT value, note FROM state").values.tolist() == [
-            ["1", "new"]
+            ['{"value":1}', "new"]
         ]
     with pytest.raises(UserError, match="newer cyclecast"):
         project.database.query("FROM state")
@@ -83,15 +92,16 @@ def test_an_older_store_is_migrated_whole_and_a_newer_one_is_refused(
 
 def test_text_that_looks_like_a_formula_or_sql_stays_text(project, tmp_path):
     names = ["-1.5", "=SUM(A1)", "x'); DROP TABLE events; --", "浦发银行"]
-    with project.database.write() as connection:
+    own = Store(project.database, "a")
+    with own.write() as transaction:
         for name in names:
-            journal.add_event(connection, "a", journal.Event(pd.Timestamp(0), "note", name))
+            transaction.add_event(Event(pd.Timestamp(0), "note", name))
     for out in (tmp_path / "it's.csv", tmp_path / "new" / "all.parquet"):
-        assert tables.export_table(project.database, "a", "events", out) == 4
+        assert tables.export_table(own, "events", out) == 4
     assert pd.read_parquet(out).detail.tolist() == names
     assert pd.read_csv(tmp_path / "it's.csv").detail.tolist() == ["-1.5", "'=SUM(A1)", *names[2:]]
     with pytest.raises(UserError, match="no table named"):
-        tables.read_table(project.database, "a", "events; DROP TABLE events")
+        tables.read_table(own, "events; DROP TABLE events")
 
 
 @pytest.mark.parametrize(

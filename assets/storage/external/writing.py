@@ -22,9 +22,9 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy.dialects import mssql, mysql, sqlite
 
-from cyclecast.assets.storage import journal, tables
-from cyclecast.assets.storage.database import Database
+from cyclecast.assets.storage import tables
 from cyclecast.assets.storage.external.session import Session, connected
+from cyclecast.assets.storage.store import State, Store
 from cyclecast.models.errors import UserError
 
 BATCH_ROWS = 20_000
@@ -36,6 +36,11 @@ SQLITE_TIME = (
 )
 
 
+class Writer(State):
+    key = "writer"
+    id: str = ""
+
+
 @dataclass(frozen=True)
 class Destination:
     address: str
@@ -44,37 +49,40 @@ class Destination:
     seconds: float  # the longest wait for one answer
 
 
-def export_table(database: Database, dataset: str, table: str, to: Destination, utc: bool) -> int:
+def export_table(store: Store, table: str, to: Destination, utc: bool) -> int:
     """Put a table in place of this dataset's last export of it. `utc` is true of its times."""
-    mark = _mark(database, dataset, table)
+    mark = _mark(store, table)
     with TemporaryDirectory() as folder:
         file = Path(folder, "rows.parquet")
-        count = tables.export_table(database, dataset, table, file)
-        with _opened(to, dataset, mark, _schema(pq.read_schema(file), utc)) as target:
+        count = tables.export_table(store, table, file)
+        with _opened(to, store.dataset, mark, _schema(pq.read_schema(file), utc)) as target:
             target.session.run(target.table.delete().where(target.own))
             target.insert(file)
     return count
 
 
-def append_forecasts(database: Database, dataset: str, to: Destination, utc: bool) -> int:
+def append_forecasts(store: Store, to: Destination, utc: bool) -> int:
     """Add the live forecasts issued since the last that the table has. Nothing is deleted."""
-    mark = _mark(database, dataset, "live")
+    mark = _mark(store, "live")
     select = "SELECT * EXCLUDE (actual) FROM forecasts WHERE dataset = $1"
-    with database.read() as connection:
-        columns = connection.sql(f"{select} LIMIT 0", params=[dataset]).to_arrow_table().schema
+    with store.database.read() as connection:
+        columns = (
+            connection.sql(f"{select} LIMIT 0", params=[store.dataset]).to_arrow_table().schema
+        )
         found = connection.execute(
-            "SELECT DISTINCT issued_at FROM forecasts WHERE dataset = ? ORDER BY 1 DESC", [dataset]
+            "SELECT DISTINCT issued_at FROM forecasts WHERE dataset = ? ORDER BY 1 DESC",
+            [store.dataset],
         )
         issues = [issued for (issued,) in found.fetchall()]
     with (
-        _opened(to, dataset, mark, _schema(columns, utc), ISSUE_KEY) as target,
+        _opened(to, store.dataset, mark, _schema(columns, utc), ISSUE_KEY) as target,
         TemporaryDirectory() as folder,
     ):
         file = Path(folder, "rows.parquet")
         last = target.last_of(issues) or datetime.min
-        with database.read() as connection:
+        with store.database.read() as connection:
             copy = f"COPY ({select} AND issued_at > $2 ORDER BY {', '.join(ISSUE_KEY)}) TO $3"
-            count = connection.execute(copy, [dataset, last, str(file)]).fetchall()[0][0]
+            count = connection.execute(copy, [store.dataset, last, str(file)]).fetchall()[0][0]
         target.insert(file)
         if count and target.last_of(issues[:1]) is None:  # so each night would add them again
             raise UserError("Its issued_at must keep microseconds. Name a new table.")
@@ -181,13 +189,11 @@ def _opened(
         raise UserError(f"Cannot write to the table {to.table} in {to.address}: {error}") from None
 
 
-def _mark(database: Database, dataset: str, holds: str) -> str:
+def _mark(store: Store, holds: str) -> str:
     """Kept in the store, so that it moves and is restored with the project."""
-    with database.write() as connection:
-        if not (writer := journal.read_state(connection, dataset, "writer")):
-            writer = uuid.uuid4().hex[:12]
-            journal.set_state(connection, dataset, "writer", writer)
-    return f"{holds}:{writer}"
+    if not (writer := store.state(Writer)).id:
+        store.save(writer := Writer(id=uuid.uuid4().hex[:12]))
+    return f"{holds}:{writer.id}"
 
 
 def _schema(stored: pa.Schema, utc: bool) -> pa.Schema:

@@ -1,6 +1,7 @@
 """Prices as a target: detrended, scaled by their volatility, and scored as returns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,8 @@ NEAR_TIE_IN_RANK_IC = 0.005
 class Prices(Target):
     trends, scales, seasonal = ("hp",), ("rolling",), False
     near_tie = 0.001
+    relative = forgets = True
+    default_models = ("lightgbm",)  # `auto` trains it in any case
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
@@ -69,12 +72,16 @@ class Prices(Target):
     def channels(self) -> Sequence[str]:
         return ()
 
+    @property
+    def reads(self) -> Sequence[str]:
+        return "slope", "cycle", "sigma"
+
     def encode(self, panel: Panel, device: str = "cpu") -> "PriceInputs":
         from cyclecast.models.targets.prices.inputs import PriceInputs
 
         design = self.design
         ready = self.forecastable(panel, design.lookback, design.history)
-        table = FactorTable(design, panel, self.ranked)
+        table = FactorTable(design, replace(panel, features=None), self.ranked)
         return PriceInputs(design, table, ready, self.features(panel), device)
 
     def predictor(self, model: "Model") -> "Predictor":

@@ -1,6 +1,7 @@
 """Regular series as a target: scaled by their training rows, and scored in their own units."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -80,13 +81,18 @@ class Series(Target):
     def channels(self) -> Sequence[str]:
         return self.design.series.names
 
+    @property
+    def reads(self) -> Sequence[str]:
+        of_trend = ("trend", "slope") if self.design.trend == "hp" else ()
+        return (*of_trend, "sigma") if self.design.scale == "rolling" else of_trend
+
     def encode(self, panel: Panel, device: str = "cpu") -> "SeriesInputs":
         from cyclecast.models.targets.series.inputs import SeriesInputs
 
         design = self.design
         ready = self.forecastable(panel, design.lookback, design.history)
         features = self.features(panel) if design.warmup else None
-        return SeriesInputs(design, panel, ready, features, device)
+        return SeriesInputs(design, replace(panel, features=None), ready, features, device)
 
     def predictor(self, model: "Model") -> "Predictor":
         from cyclecast.models.targets.series.side_terms import with_side_terms

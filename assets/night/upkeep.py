@@ -6,9 +6,12 @@ from functools import partial
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.drift.watch import close_incidents, open_incidents
 from cyclecast.assets.forecasts.issue import issue_forecasts
+from cyclecast.assets.graph import builds
+from cyclecast.assets.hashing import digest
+from cyclecast.assets.promotion.champions import challenger_alias, current_champion
+from cyclecast.assets.promotion.chosen import Chosen
 from cyclecast.assets.promotion.contest import judge_shadows
 from cyclecast.assets.promotion.retention import prune_versions
-from cyclecast.assets.promotion.succession import challenger_alias, current_champion
 from cyclecast.assets.storage import results
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.versions import Update, refresh, register_update
@@ -16,7 +19,8 @@ from cyclecast.models.errors import TrainingError, UserError
 from cyclecast.models.forecaster import Forecaster
 
 
-def maintain(dataset: Dataset, refit: bool = True) -> Version:
+@builds("challengers")
+def maintain(dataset: Dataset, refit: bool = True) -> str:
     """Answer any open incident, weigh the shadows, refit on new rows, and forecast afresh."""
     before = dataset.registry.aliases()
     respond_to_drift(dataset)
@@ -24,10 +28,10 @@ def maintain(dataset: Dataset, refit: bool = True) -> Version:
     if refit:
         refit_all(dataset)
         prune_versions(dataset)
-    if dataset.registry.aliases() != before:
+    if (aliases := dataset.registry.aliases()) != before:
         issue_forecasts(dataset)
-    dataset.set_state("maintained", dataset.rows_stamp())
-    return current_champion(dataset)
+    dataset.store.save(dataset.store.state(Chosen).model_copy(update={"rows": dataset.rows.stamp}))
+    return digest(aliases)
 
 
 def respond_to_drift(dataset: Dataset) -> None:
@@ -36,11 +40,13 @@ def respond_to_drift(dataset: Dataset) -> None:
     if incidents.empty:
         return
     has_last_layer = dataset.registry.load(current_champion(dataset)).has_last_layer
-    for trigger in ["drift_recalibration"] * has_last_layer + ["drift_retrain"]:
+    for trigger in (
+        ["drift_recalibration", "drift_retrain"] if has_last_layer else ["drift_retrain"]
+    ):
         champion = current_champion(dataset)
         tags = {
             "trigger": trigger,
-            "recipe": champion.tags["recipe"],
+            "recipe": champion.recipe,
             "parent": str(champion.number),
         }
         tags["incident"] = incidents["detail"].iloc[-1]
@@ -60,17 +66,17 @@ def refit_all(dataset: Dataset) -> None:
     """The champion's model, then the challengers, stalest first, until the budget is spent."""
     deadline = time.monotonic() + dataset.settings.retrain_seconds
     champion = current_champion(dataset)
-    if _trained_through(champion) >= str(dataset.today):
+    if _trained_through(champion) >= str(dataset.rows.today):
         return
     newest: dict[str, Version] = {}
     for each in dataset.registry.versions():
-        newest.setdefault(each.tags.get("recipe", ""), each)
-    latest = newest[champion.tags.get("recipe", "")]
-    turned_down_tonight = _trained_through(latest) >= str(dataset.today)
+        newest.setdefault(each.recipe, each)
+    latest = newest[champion.recipe]
+    turned_down_tonight = _trained_through(latest) >= str(dataset.rows.today)
     if not turned_down_tonight and (update := _refit(dataset, champion, deadline)):
         refresh(dataset, update, champion)
 
-    trained = results.candidates(dataset.database, dataset.name).dropna(subset="selection_loss")
+    trained = results.trained(dataset.store)
     rivals = [row for row in trained.itertuples() if row.model != champion.model]
     aliases = dataset.registry.aliases()
     for row in sorted(rivals, key=lambda row: _trained_through(newest.get(row.recipe))):
@@ -78,7 +84,7 @@ def refit_all(dataset: Dataset) -> None:
         if time.monotonic() > deadline:
             dataset.say(f"The budget of {dataset.settings.retrain_seconds:g} s is spent")
             break
-        if _trained_through(version) >= str(dataset.today) or (
+        if _trained_through(version) >= str(dataset.rows.today) or (
             row.model == "naive" and alias in aliases
         ):
             continue
@@ -95,7 +101,7 @@ def _refit(
     hundreds of epochs on nearly the same rows.
     """
     registry, rival = dataset.registry, None
-    tags = {"trigger": "nightly", "recipe": version.tags.get("recipe", "") if version else recipe}
+    tags = {"trigger": "nightly", "recipe": version.recipe if version else recipe}
     try:
         parent: Forecaster
         if version:
@@ -116,5 +122,4 @@ def _refit(
 
 
 def _trained_through(version: Version | None) -> str:
-    """As text, which sorts like the time itself."""
-    return version.tags.get("trained_through", "") if version else ""
+    return version.trained_through if version else ""

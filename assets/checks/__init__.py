@@ -1,0 +1,1 @@
+"""The asset checks on clean rows and their features."""

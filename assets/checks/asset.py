@@ -1,0 +1,55 @@
+"""Asset checks. The blocking ones stop bad data before a model sees it; the others warn."""
+
+import dagster as dg
+
+from cyclecast.assets.checks import counts
+from cyclecast.assets.orchestration import OpenDataset, as_table, check_result
+from cyclecast.assets.storage import tables
+
+WARN = dg.AssetCheckSeverity.WARN
+
+
+def unique_keys(dataset: OpenDataset) -> dg.AssetCheckResult:
+    """No series has two rows at one time."""
+    count = counts.repeated_keys(dataset)
+    return check_result(f"{count:,} pairs of series and time are repeated." if count else "")
+
+
+def positive_prices(dataset: OpenDataset) -> dg.AssetCheckResult:
+    """Every price is above zero."""
+    count = counts.non_positive_prices(dataset)
+    return check_result(f"{count:,} prices are zero or negative." if count else "")
+
+
+def explained_jumps(dataset: OpenDataset) -> dg.AssetCheckResult:
+    """No price jumps in a way that suggests a missing split or dividend."""
+    count = tables.count_rows(dataset.store, "jumps")
+    problem = f"{count:,} jumps have no corporate action to explain them; see the `jumps` table."
+    first = as_table(tables.preview(dataset.store, "jumps", 20))
+    return check_result(problem if count else "", severity=WARN, metadata={"jumps": first})
+
+
+def stationary_z(dataset: OpenDataset) -> dg.AssetCheckResult:
+    """The augmented Dickey–Fuller test rejects a unit root in z, at 5%."""
+    tested = counts.unit_root_p_values(dataset)
+    failed = tested[tested > 0.05]
+    problem = f"z may not be stationary in {len(failed)} of {len(tested)} series tested."
+    worst = tested.nlargest(10).rename_axis("series_id").reset_index(name="p_value")
+    metadata = {"largest_p_values": as_table(worst)}
+    return check_result(problem if len(failed) else "", severity=WARN, metadata=metadata)
+
+
+BLOCKING = {unique_keys: "clean", positive_prices: "clean"}
+WARNING = {explained_jumps: "clean", stationary_z: "features"}
+
+
+def define_checks(partitions: dg.PartitionsDefinition) -> list[dg.AssetChecksDefinition]:
+    return [
+        dg.asset_check(
+            asset=asset,
+            description=check.__doc__,
+            blocking=check in BLOCKING,
+            partitions_def=partitions,
+        )(check)
+        for check, asset in (BLOCKING | WARNING).items()
+    ]

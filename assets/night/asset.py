@@ -1,0 +1,71 @@
+"""The `champion`, `forecasts` and `challengers` assets.
+
+They are one step, because the night's upkeep may change the first two. Each is described when
+all is done, so Dagster shows the version that is live.
+"""
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
+from cyclecast.assets.night.plan import Work
+from cyclecast.assets.orchestration import OpenDataset, as_image, as_table, built, stage
+from cyclecast.assets.promotion.champions import current_champion
+from cyclecast.assets.storage.tables import series_rows
+
+
+@stage("champion", "forecasts", "challengers", kinds=("pytorch", "mlflow"), can_subset=True)
+def live(context: dg.AssetExecutionContext, dataset: OpenDataset) -> Iterator[dg.MaterializeResult]:
+    """The version that is live. A full run refits the best candidate on recent rows, registers it
+    in MLflow, and decides whether it takes over.
+
+    The champion's dated forecasts, appended to the ledger and joined to actuals as they come.
+
+    The night's upkeep: the response to drift, warm refits, promotion and rollback.
+    """
+    from cyclecast.assets.night.steps import keep_live
+
+    in_run = context.job_def.asset_layer.selected_asset_keys
+    work = Work(context.job_name, tuple(key.to_user_string() for key in in_run))
+    keep_live(dataset, work)
+    described = {"champion": _champion, "forecasts": _forecasts, "challengers": _challengers}
+    yield from (describe(dataset) for name, describe in described.items() if name in work.assets)
+
+
+def _champion(dataset: Dataset) -> dg.MaterializeResult:
+    version = current_champion(dataset)
+    return built(
+        dataset,
+        "champion",
+        champion=version.model,
+        version=version.number,
+        trained_through=version.trained_through,
+        decision=version.tags.get("decision", ""),
+        model_uri=f"models:/{dataset.registry.name}@champion",
+    )
+
+
+def _forecasts(dataset: Dataset) -> dg.MaterializeResult:
+    from cyclecast.assets import plots
+
+    latest = latest_forecast(dataset)
+    name, origin, version = latest[["series_id", "origin", "version"]].iloc[0]
+    shown = latest[latest["series_id"] == name]
+    history = series_rows(dataset.store, "clean", name).set_index("ts")["value"][:origin]
+    return built(
+        dataset,
+        "forecasts",
+        version=int(version),
+        origin=str(origin),
+        stale_series=len(stale_series(dataset)),
+        plot=as_image(plots.fan(history[-max(40, 4 * len(shown)) :], shown)),
+        preview=as_table(latest.head(10)),
+    )
+
+
+def _challengers(dataset: Dataset) -> dg.MaterializeResult:
+    recent = dataset.store.events()[["ts", "kind", "detail"]].tail(10)
+    aliases = dg.MetadataValue.json(dataset.registry.aliases())
+    return built(dataset, "challengers", aliases=aliases, recent_events=as_table(recent))
