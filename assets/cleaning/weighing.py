@@ -10,8 +10,7 @@ from cyclecast.assets.cleaning.evidence import Tally
 from cyclecast.assets.cleaning.sources import LEVELS, SOURCES, Steps, level_of
 
 # Log odds for an action. The prices add their own, and it is applied if the sum is above zero.
-CLAIM = {"prev_close": 9} | dict.fromkeys(("factor", "factors", "adj_close"), 7)
-CLAIM |= {"dividends": 7, "actions": 7}
+CLAIM = dict.fromkeys(SOURCES, 7) | {"prev_close": 9}
 SECONDED, LATER_SOURCE = 5, 1.5
 # Against it, for a source that shows none. Lists of actions are often incomplete or out of date.
 SILENCE = {

@@ -45,5 +45,5 @@ CREATE TABLE evidence (
     total DOUBLE NOT NULL
 );
 
--- A copy of each stock's last raw rows, in a large market.
+-- A copy of each stock's last raw rows, in a large market. It needs every column of `raw`.
 CREATE TABLE tails AS FROM raw LIMIT 0;
