@@ -29,7 +29,6 @@ from cyclecast.models.errors import UserError
 
 FAULTS = ("wrong number of cells", "unreadable date", "unreadable number", "no stock code")
 STOCK_HEADERS = {"adjfactor", "复权因子", "dividends", "stocksplits", *MEANINGS["ex_date"]}
-YEAR = np.timedelta64(365, "D")
 
 
 def read_file(
@@ -49,6 +48,7 @@ def read_file(
     precedent = precedent or Precedent(settings.kind)
     readings, origins, passed_over = [], [], {}
     sheets = read_sheets(name, data)
+    del data
     for whole in sheets:
         inside = whole.name.removeprefix(name.removesuffix(".gz")).strip("/")
         try:
@@ -161,24 +161,4 @@ def _check(readings: list[Reading]) -> None:
             f"most of its rows cannot be read, as line {first['line']} ({first['reason']}): "
             f"{first['text'][:120]!r}. Check the export, or name the columns with "
             "columns.MEANING=HEADER."
-        )
-    if readings[0].table == "prices" and len(readings[0].rows):
-        _refuse_stray_time(readings[0].rows)
-
-
-def _refuse_stray_time(rows: pd.DataFrame) -> None:
-    """A mistyped year would stretch the grid over decades in which nothing was observed."""
-    ts = rows["ts"].to_numpy()
-    times = np.sort(pd.unique(ts))
-    stray = times[-1] if times[-1] > np.datetime64("today") + 30 * YEAR else None
-    if stray is None and len(times) > 10:
-        gaps = np.diff(times)
-        at = gaps.argmax()
-        alone = min(at + 1, len(gaps) - at) <= 3
-        if alone and gaps[at] > max(10 * YEAR, times[-1] - times[0] - gaps[at]):
-            stray = times[0] if at < 3 else times[-1]
-    if stray is not None:
-        raise UserError(
-            f"line {rows['line'].to_numpy()[ts == stray][0]} is dated {pd.Timestamp(stray)}, far "
-            "from the other rows or from today. Correct that timestamp or delete the row."
         )

@@ -119,7 +119,6 @@ REFUSED = {
     "could both be the close": "date,close,Close\n2024-01-12,1,2\n",
     "columns.code=": "date,close\n2024-01-12,1\n2024-01-12,2\n",
     "subtracting dividends": "date,close\n2024-01-10,-1\n2024-01-11,-2\n2024-01-12,-1\n",
-    "line 4 is dated 2200": CLEAN + "2200-01-01,1,1\n",
     "actions_per_shares": "代码,除权除息日,派息\n600036,2024-01-12,5\n",
     "columns are more than": "date" + ",a" * limits.COLUMNS + "\n",
 }

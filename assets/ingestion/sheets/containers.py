@@ -24,6 +24,7 @@ from cyclecast.assets.ingestion.sheets.sheet import Sheet
 from cyclecast.models.errors import UserError
 
 DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
+LARGE = 1_000_000  # rows
 UNSUPPORTED = (csv.Error, NotImplementedError, RuntimeError)  # the last two: locked archives
 
 
@@ -57,7 +58,7 @@ def _unpack(name: str, data: bytes, depth: int) -> Iterator[Sheet]:
         for member in sorted(filter(is_data_file, archive.namelist())):
             yield from _unpack(f"{name}/{member}", archive.read(member), depth + 1)
     else:
-        yield read_delimited(name, _to_utf8(data))
+        yield read_delimited(name, to_utf8(data))
 
 
 def _gunzip(data: bytes) -> bytes:
@@ -68,7 +69,9 @@ def _gunzip(data: bytes) -> bytes:
     return gzip.decompress(data)
 
 
-def _to_utf8(data: bytes) -> bytes:
+def to_utf8(data: bytes) -> bytes:
+    if data.isascii() and b"\0" not in data:  # spares two copies of a large file
+        return data
     encodings = ["utf_8", "gb18030", "utf_16", "cp1252"]
     match = from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
     if match is None or "\0" in str(match):
@@ -81,10 +84,17 @@ def _parquet(name: str, data: bytes) -> Sheet:
     limits.check(file.metadata.num_rows, limits.FILE_ROWS, "rows")
     limits.check(file.metadata.num_columns, limits.COLUMNS, "columns")
     limits.check(file.metadata.num_rows * file.metadata.num_columns, limits.FILE_BYTES, "cells")
+    texts = [
+        field.name for field in file.schema_arrow if field.type in (pa.string(), pa.large_string())
+    ]
+    if file.metadata.num_rows > LARGE:  # an id is then held once, and not once a row
+        file = pyarrow.parquet.ParquetFile(pa.BufferReader(data), read_dictionary=texts)
     table = file.read()
     headers = [re.sub(r"__index_level_\d+__", "", header) for header in table.column_names]
     columns = [
-        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+        column.cast(column.type.value_type)
+        if pa.types.is_dictionary(column.type) and len(column) <= LARGE
+        else column
         for column in table.columns
     ]
     sheet = Sheet(name, headers, columns, np.arange(1, len(table) + 1))

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.sheets.cut import is_cut
@@ -68,6 +67,30 @@ def read_delimited(name: str, data: bytes) -> Sheet:
             )
         else:
             sheet.misshapen.append((number + header.lines, text[:500]))
+    return sheet
+
+
+def read_alike(name: str, data: bytes, figures: list[str]) -> Sheet | None:
+    """Text whose first line is its header, and whose `figures` are plain numbers or blanks.
+
+    Raises ArrowInvalid at any other cell or a row of another width.
+    """
+    top = _first_lines(data)
+    header = find_header([line.decode(errors="replace") for line in top])
+    if header.lines != 1 or header.separator == " " or header.tickers:
+        return None
+    types = {
+        str(at): pa.float64() if text in figures else pa.string()
+        for at, text in enumerate(header.names)
+    }
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(memoryview(data)[len(top[0]) :]),
+        pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(delimiter=header.separator),
+        pyarrow.csv.ConvertOptions(column_types=types, null_values=["", "None"]),
+    )
+    sheet = Sheet(name, header.names, table.columns, np.arange(len(table)) + 2)
+    sheet.separator, sheet.notes = header.separator, header.notes
     return sheet
 
 

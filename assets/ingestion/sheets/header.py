@@ -180,8 +180,8 @@ def _of_attributes(lines: list[str], at: int) -> Header | None:
 
 def _dates_across(lines: list[str], separator: str) -> Header | None:
     """A header of dates or years looks like a row of data, but the rows below it have none."""
-    rows = {at: _split(line, separator) for at, line in enumerate(lines[:20]) if line.strip()}
-    for (at, row), below in pairwise(rows.items()):
+    rows = ((at, _split(line, separator)) for at, line in enumerate(lines[:20]) if line.strip())
+    for (at, row), below in pairwise(rows):
         if _is_dated(row) and not lists_dates(row):
             break
         if len(row) > 3 and lists_dates(row) and not lists_dates(below[1]):

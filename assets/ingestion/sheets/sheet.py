@@ -1,9 +1,13 @@
 """One table of a file, as its cells."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+
+Fact = TypeVar("Fact", bound=Hashable)
 
 
 @dataclass
@@ -19,6 +23,14 @@ class Sheet:
     shape: str = ""  # in words, if it was rearranged
     notes: list[str] = field(default_factory=list)
     optional: bool = False  # a worksheet, which may be a cover page
+    files: dict[str, int] = field(default_factory=dict)  # each one's rows, where several are joined
+
+    def by_file(self, of_name: Callable[[str], Fact]) -> tuple[list[Fact], np.ndarray]:
+        """What the files' names say: the distinct answers, and which of them each row has."""
+        files = self.files or {self.name: len(self.lines)}
+        numbers: dict[Fact, int] = {}
+        places = [numbers.setdefault(of_name(name), len(numbers)) for name in files]
+        return list(numbers), np.repeat(np.array(places, np.int32), list(files.values()))
 
     def text(self, row: int) -> str:
         cells = (column[row].as_py() for column in self.columns[:30])

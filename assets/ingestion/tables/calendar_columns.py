@@ -1,5 +1,7 @@
 """Dates that no one column spells: a year beside a month, quarter or week, or a count of steps."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -39,12 +41,7 @@ def joined_days(table: Table) -> np.ndarray:
 def counted_times(table: Table, meaning: str) -> Times | None:
     """Times for a column that counts steps or weeks, or None if it does not."""
     column = table.sheet.columns[table.found[meaning][0]]
-    if (
-        not pd.Series(map(str, column[:20].drop_null().to_pylist()))
-        .astype("str")
-        .str.fullmatch(COUNTER)
-        .all()
-    ):
+    if not all(re.fullmatch(COUNTER, str(cell)) for cell in column[:20].to_pylist() if cell):
         return None
     cells, rows = distinct_texts(column)
     steps = cells.to_pandas().str.extract(f"^{COUNTER}$")[0].to_numpy(float, na_value=np.nan)

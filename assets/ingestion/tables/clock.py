@@ -97,12 +97,10 @@ def _days(table: Table) -> Times:
         return _read(table, table.position("date"))
     if "year" in table.found:
         return Times.naive(joined_days(table))
-    day = (
-        date_in_name(table.sheet.name) if table.found.keys() & {"code", "time", "period"} else None
-    )
-    if day is not None:
+    if table.found.keys() & {"code", "time", "period"} and date_in_name(table.sheet.name):
         table.used["date"] = "(file name)"
-        return Times.naive(np.full(len(table), day))
+        days, rows = table.sheet.by_file(date_in_name)
+        return Times.naive(np.array(days, "M8[us]")[rows])
     for meaning in ("step", "period", "week", "day", "month"):
         if meaning in table.found and (counted := counted_times(table, meaning)):
             table.found["date"] = table.found.pop(meaning)

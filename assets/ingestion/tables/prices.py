@@ -1,5 +1,7 @@
 """Reads price bars: one row for each stock and date."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,7 @@ from cyclecast.assets.ingestion.names import BASES, plain, shares_per_figure, st
 from cyclecast.assets.ingestion.reading import Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.tables.clock import read_clock
-from cyclecast.assets.ingestion.tables.repeats import without_repeats
+from cyclecast.assets.ingestion.tables.repeats import shared_rows, without_repeats
 from cyclecast.assets.ingestion.tables.stocks import other_classes, stock_codes
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
@@ -17,6 +19,7 @@ from cyclecast.models.errors import UserError
 VITAL = ["close", "prev_close", "adj_close", "factor", "dividend", "split"]
 OTHERS = ["open", "high", "low", "volume", "amount", "limit_up", "limit_down"]
 HELPERS = ["change", "trading", "paused", "divisor"]
+FIGURES = {*VITAL, *OTHERS, *HELPERS, "any_change"}
 WIND_STATUS = "s_dq_tradestatus"  # whose N marks a new listing, and does not mean "no"
 QUARTER = 60  # sessions
 
@@ -56,8 +59,11 @@ def read_bars(table: Table) -> Reading:
         cells["change"] = witness
     if change is not None and "prev_close" not in cells:
         implied = (close - change).round(8)
-        if _may_show_actions(implied, close, series, ts):
-            cells["prev_close"] = implied
+        cuts = np.cumsum(list(table.sheet.files.values()), dtype=int)[:-1]
+        each_file = zip(*(np.split(own, cuts) for own in (implied, close, series, ts)), strict=True)
+        if any(shown := [_may_show_actions(*own) for own in each_file]):
+            files = table.sheet.by_file(str)[1]
+            cells["prev_close"] = np.where(np.array(shown)[files], implied, np.nan)
     keys = {"line": table.sheet.lines, "series_id": texts(codes, series), "ts": ts, "basis": basis}
     if "name" in table.found:
         keys["name"] = texts(*table.labels("name"))
@@ -95,13 +101,15 @@ def read_bars(table: Table) -> Reading:
             "Prices beside a `factor` count as raw unless their moves show that it is applied "
             "already, as in Qlib's files. Set adjusted=true or adjusted=false to be sure."
         )
-    several = len(codes) > 1 and rows["series_id"].nunique() > 1
+    several = len(codes) > 1 and np.count_nonzero(np.bincount(series[rows.index])) > 1
     shape = (
         "one file a stock" if not several else "one file a day" if (ts == ts[0]).all() else "long"
     )
     for position in table.free():
         table.leave_out(position, "no use on prices")
-    return table.reading("prices", without_repeats(table, rows, advice), shape)
+    if shared_rows(series, ts).any():
+        rows = without_repeats(table, rows, advice)
+    return table.reading("prices", rows, shape)
 
 
 def advice() -> str:
@@ -140,9 +148,9 @@ def refuse_subtracted(rows: pd.DataFrame, settings: SourceSettings) -> None:
         )
 
 
-def file_basis(table: Table, header: str = "") -> str:
+def file_basis(table: Table, header: str = "", path: str = "") -> str:
     """Which prices these are, by the header, the title, the file's name or the vendor's habit."""
-    name = table.sheet.name.split("/")
+    name = (path or table.sheet.name).split("/")
     # A folder called `raw` often holds whatever was downloaded, so it says nothing.
     folder = stated_basis(name[-2].lower().replace("raw", "")) if len(name) > 1 else None
     stated = map(stated_basis, [header, " ".join(table.sheet.remarks)])
@@ -156,4 +164,6 @@ def _basis(table: Table) -> str | pd.api.extensions.ExtensionArray:
     if "basis" in table.found:
         flags, rows = table.labels("basis")
         return texts([BASES.get(flag.lower().removesuffix(".0"), "") for flag in flags], rows)
-    return file_basis(table, table.sheet.headers[table.position("close")])
+    header = table.sheet.headers[table.position("close")]
+    bases, rows = table.sheet.by_file(partial(file_basis, table, header))
+    return bases[0] if len(bases) == 1 else texts(bases, rows)

@@ -22,9 +22,6 @@ def without_repeats(
 
     `rows` may be only the doubtful ones among `total`. `advise` says how to tell them apart.
     """
-    steps = np.diff(rows["ts"].to_numpy().view(np.int64))
-    if (steps > 0).all() or (steps < 0).all():
-        return rows
     key = [name for name in (*KEY, "issued_at") if name in rows]
     shared = rows.duplicated(key, keep=False)
     if not shared.any():
@@ -52,11 +49,16 @@ def without_repeats(
     return table.reject(rows, conflicting, CONFLICTING)
 
 
-def shared_rows(group: np.ndarray, moment: np.ndarray) -> np.ndarray:
-    """[rows] bool: another row has the same pair of these numbers, which count from 0."""
-    key = group.astype(np.int64) * (int(moment.max(initial=0)) + 1) + moment
-    if (key[1:] > key[:-1]).all():
-        return np.zeros(len(key), bool)
+def shared_rows(series: np.ndarray, ts: np.ndarray) -> np.ndarray:
+    """[rows] bool: another row has the same time and the same number in `series`."""
+    continues, steps = series[1:] == series[:-1], np.diff(ts.view(np.int64))
+    firsts = series[np.append(True, ~continues)]
+    if len(pd.unique(firsts)) == len(firsts):  # each series' rows lie together, so order shows it
+        steps = steps[continues]
+        if (steps > 0).all() or (steps < 0).all():
+            return np.zeros(len(ts), bool)
+    key, times = pd.factorize(ts, use_na_sentinel=False)
+    key += series.astype(np.int64) * len(times)
     if key.max() > 2 * len(key):
         key = pd.factorize(key)[0]
     return (np.bincount(key) > 1)[key]

@@ -99,7 +99,7 @@ def _bare_column(table: Table, values: Values) -> str | None:
 def _settle_repeats(
     table: Table, clock: Clock, cells: Cells, headers: list[str], is_covariate: np.ndarray
 ) -> None:
-    shared = shared_rows(cells.owner, clock.instants(cells.each_row["ts"]) + 1)
+    shared = shared_rows(cells.owner, cells.each_row["ts"])
     if not shared.any():
         return
     rows = cells.where(lambda at: shared & ~np.isnan(cells.values[at]))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion.cells.labels import read_labels
-from cyclecast.assets.ingestion.codes import code_in_name, spell_codes
+from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name, spell_codes
 from cyclecast.assets.ingestion.names import plain
 from cyclecast.assets.ingestion.tables.clock import Clock
 from cyclecast.assets.ingestion.tables.ids import counts_rows, given_ids, search_ids
@@ -17,25 +17,33 @@ OF_INDICES = re.compile(r"(?i)^index|指数")
 
 def stock_codes(table: Table, clock: Clock | None = None) -> tuple[list[str], np.ndarray]:
     """The distinct codes and which each row has: from a column, or else from the file's name."""
-    settings, format1 = table.settings, table.precedent.format1
-    file_code = code_in_name(table.sheet.name, table.sheet.remarks, format1)
+    settings, sheet, format1 = table.settings, table.sheet, table.precedent.format1
     _find_code_column(table, clock)
-    same = np.zeros(len(table), np.int32)
-    names, name_rows = table.labels("name") if "name" in table.found else ([""], same)
-    codes, rows = table.labels("code") if "code" in table.found else ([file_code], same)
+
+    def of_file(name: str) -> str:
+        code = code_in_name(name, sheet.remarks, format1)
+        return code if "code" not in table.found or A_SHARE.fullmatch(code) else ""
+
+    file_codes, files = sheet.by_file(of_file)
+    names, name_rows = table.labels("name") if "name" in table.found else ([""], 0)
+    codes, rows = table.labels("code") if "code" in table.found else (file_codes, files)
     is_foreign = settings.calendar not in (None, "XSHG", "24/5") and not settings.exchange
     if is_foreign and all(map(str.isdigit, codes)):
         return codes, rows  # six digits are a code in Seoul and Mumbai too
     if OF_INDICES.search(table.used.get("code", "")) and not format1:
-        names, name_rows = ["指数"], same
-    if len(names) > 1:  # the name tells an index from a stock with the same digits
-        rows, pairs = pd.factorize(rows.astype(np.int64) * len(names) + name_rows)
-        codes = [codes[at] for at in pairs // len(names)]
-        names = [names[at] for at in pairs % len(names)]
-    else:
-        names = names * len(codes)
-    chinese = not "".join(table.sheet.headers).isascii() or settings.calendar == "XSHG"
-    return spelled(table, codes, names, file_code, chinese), rows
+        names, name_rows = ["指数"], 0
+    # The name tells an index from a stock with the same digits, and so may the file's.
+    shape = len(file_codes), len(codes), len(names)
+    rows, triples = pd.factorize(np.ravel_multi_index((files, rows, name_rows), shape))
+    file, code, name = np.unravel_index(triples, shape)
+    chinese = not "".join(sheet.headers).isascii() or settings.calendar == "XSHG"
+    spellings = np.empty(len(triples), object)
+    for number, file_code in enumerate(file_codes):
+        own = file == number
+        labels = [codes[at] for at in code[own]], [names[at] for at in name[own]]
+        spellings[own] = spelled(table, *labels, file_code, chinese)
+    places, distinct = pd.factorize(spellings)
+    return distinct.tolist(), places[rows]
 
 
 def spelled(
@@ -72,7 +80,7 @@ def _find_code_column(table: Table, clock: Clock | None) -> None:
         found.pop("code", None)
     elif given:
         found["code"] = given[:1]
-    if given is not None or clock is None or len(table) < 2:
+    if given is not None or clock is None or len(table) < 2 or table.sheet.files:
         return
     is_id = "code" in found and plain(table.sheet.headers[found["code"][0]]) == "id"
     if "code" in found and not (is_id and counts_rows(table, found["code"][0])):
