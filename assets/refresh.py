@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cyclecast.assets.cleaning.clean import clean
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.frames import read_with_profile
 from cyclecast.assets.graph import builds
 from cyclecast.assets.hashing import digest
 from cyclecast.assets.ingestion.files import feed_folder
@@ -17,7 +17,6 @@ from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import tables
-from cyclecast.assets.storage.cleaned import load_panel
 from cyclecast.assets.storage.store import Store
 from cyclecast.models.data.panel import Panel
 
@@ -62,14 +61,3 @@ def refreshed(project: Project, name: str, overrides: Iterable[str]) -> Iterator
 
 def read_panel(path: Path | str, settings: SourceSettings | None = None) -> Panel:
     return read_with_profile(path, settings)[0]
-
-
-def read_with_profile(path: Path | str, settings: SourceSettings | None) -> tuple[Panel, Profile]:
-    """A file as the pipeline would read and clean it, leaving nothing stored."""
-    changes = {"paths": [str(Path(path).resolve())]}
-    settings = (settings or SourceSettings(kind="series")).model_copy(update=changes)
-    with TemporaryDirectory() as folder:
-        scratch = Project(Path.cwd(), Path(folder))
-        ingest(scratch, "file", settings, strict=True)
-        profile = clean(scratch, "file", settings)
-        return load_panel(scratch.database, "file"), profile

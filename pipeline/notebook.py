@@ -10,8 +10,8 @@ import pandas as pd
 
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
+from cyclecast.assets.frames import read_with_profile
 from cyclecast.assets.progress import progress_bar
-from cyclecast.assets.refresh import read_with_profile
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
@@ -33,7 +33,7 @@ class Fitted:
         panel, zone = self.panel, self.panel.timeline.timezone
         if frame is not None:
             changes = {"kind": panel.kind, "end": None}
-            panel, _ = _as_panel(frame, self.settings.model_copy(update=changes))
+            panel, _ = _as_panel(frame, self.settings.model_copy(update=changes), self.profile)
             if bool(panel.timeline.timezone) != bool(zone):
                 raise UserError("Either both frames' times must have a zone, or neither's.")
             if panel.timeline.step != self.panel.timeline.step:
@@ -73,14 +73,16 @@ def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fit
     return Fitted(current, pd.DataFrame(scores), settings, panel, profile)
 
 
-def _as_panel(frame: pd.DataFrame, settings: DatasetSettings) -> tuple[Panel, Profile]:
+def _as_panel(
+    frame: pd.DataFrame, settings: DatasetSettings, like: Profile | None = None
+) -> tuple[Panel, Profile]:
     """Through the reader of files, so that a frame is understood and cleaned exactly like one."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "price", "data.parquet")  # a lone stock is named after the folder
         path.parent.mkdir()
         try:
             _flat(frame).to_parquet(path, index=False)
-            panel, profile = read_with_profile(path, settings)
+            panel, profile = read_with_profile(path, settings, like)
         except (UserError, ValueError) as error:
             raise UserError(str(error).replace(str(path), "the frame")) from None
     aside = [f"{count:,} row(s) were set aside: {why}." for why, count in profile.set_aside.items()]

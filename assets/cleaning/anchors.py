@@ -67,6 +67,10 @@ def with_open_hours(timeline: Timeline, times: pd.DatetimeIndex) -> Timeline:
     local = timeline.local(times).floor("min").unique()
     if local.empty or local.max() - local.min() < 13 * DAY or 1440 % step:
         return timeline
+    if len(local) > (local.max() - local.min()) / pd.Timedelta(minutes=step) * (
+        1 - step / WEEK_MINUTES / 2
+    ):
+        return timeline  # too few rows are missing for any time of the week to be closed
     slots, phase = WEEK_MINUTES // step, int(minute_of_week(local[-1:])[0] % step)
 
     def counts(moments: pd.DatetimeIndex) -> np.ndarray:

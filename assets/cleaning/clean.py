@@ -22,7 +22,9 @@ MOST_NOTES = 5
 RULES = "-2"  # a new number has every dataset cleaned again
 
 
-def clean(project: Project, name: str, settings: SourceSettings) -> Profile:
+def clean(
+    project: Project, name: str, settings: SourceSettings, like: Profile | None = None
+) -> Profile:
     """One transaction, skipped when neither the raw rows nor the settings have changed."""
     with project.database.write() as connection:
         store, profile = MarketCleaning(connection, name), None
@@ -33,7 +35,7 @@ def clean(project: Project, name: str, settings: SourceSettings) -> Profile:
         findings = Findings.model_validate_json(store.findings() or "{}")
         records = list(file_records(connection, name).values())
         main = [record for record in records if record.holds in ("prices", "series")]
-        before = Profile.model_validate_json(stored[1]) if stored else None
+        before = Profile.model_validate_json(stored[1]) if stored else like
         if stored and before and stored[0].endswith(inputs.partition(":")[2]):
             load = int(stored[0].partition(":")[0])
             profile = append_days(Appending(connection, name, load), settings, before, findings)

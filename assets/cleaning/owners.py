@@ -32,10 +32,12 @@ class Owners:
     def _ids_of(self, column: str) -> list[str]:
         return next((layout.ids for layout in self.layouts if column in layout.values), [])
 
-    def id_parts(self) -> pd.DataFrame:
+    def id_parts(self, were_static: list[str]) -> pd.DataFrame:
         """A store and an item that name a series together are also its attributes."""
         parts = self.keys.set_axis(self.ids, axis=1) if len(self.ids) > 1 else self.keys[[]]
-        parts = parts.loc[:, parts.nunique() > 1].rename_axis("owner")
+        parts = parts.loc[:, (parts.nunique() > 1) | parts.columns.isin(were_static)].rename_axis(
+            "owner"
+        )
         return parts.reset_index().melt("owner", var_name="name", value_name="label").dropna()
 
     def know_by(self, statics: pd.DataFrame) -> None:
@@ -47,9 +49,11 @@ class Owners:
 
     def match(self, covariates: pd.DataFrame) -> pd.DataFrame:
         """With a `name`, and a row for each `owner` that reads it, which is blank if all do."""
+        if covariates["owner"].isna().all():
+            return covariates.assign(name=covariates["column"])
         groups = covariates.groupby(["column", covariates["owner"].isna()], sort=False)
         matched = [self._match(own, str(own["column"].iloc[0])) for _, own in groups]
-        rows = pd.concat(matched or [covariates.assign(name="")], ignore_index=True)
+        rows = pd.concat(matched, ignore_index=True)
         return rows.astype({"owner": "str", "name": "str"})
 
     def _match(self, own: pd.DataFrame, column: str) -> pd.DataFrame:

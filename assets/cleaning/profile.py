@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from cyclecast.assets.ingestion.reading import Layout
 from cyclecast.models.data.timeline import Timeline
 
 FREQUENCIES = {
@@ -46,6 +47,7 @@ class Profile(BaseModel):
     known_covariates: list[str] = []
     static_covariates: list[str] = []
     roles: dict[str, str] = {}  # header to what its column is for, or why it is not used
+    layouts: list[Layout] = []
     issued: str | None = None  # what says when the covariates became known
     aggregate: str | None = None  # how the rows of a step are combined
     set_aside: dict[str, int] = {}  # reason to count

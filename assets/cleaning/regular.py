@@ -12,7 +12,7 @@ from cyclecast.assets.cleaning.far_dates import LASTS, credible_span
 from cyclecast.assets.cleaning.grid import finish, on_grid, summarise
 from cyclecast.assets.cleaning.owners import Owners, target_owners
 from cyclecast.assets.cleaning.profile import Profile
-from cyclecast.assets.cleaning.roles import KNOWN, PAST, STATIC, TARGET
+from cyclecast.assets.cleaning.roles import FEWEST_ROWS, KNOWN, PAST, STATIC, TARGET
 from cyclecast.assets.cleaning.spacing import choose_grid, hint_at_meters
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.names import is_listed
@@ -30,8 +30,9 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
     layouts = parse_layouts(rows.layouts())
     spans = _sorted_by_role(rows, settings)
     series = _all_series(rows, spans, layouts, settings)
-    were_static = before.static_covariates if before else []
-    series["role"] = roles.assign_roles(series, layouts, settings, were_static, store.format1)
+    # Roles that a few days' rows gave are no precedent.
+    earlier = before.roles if before and before.rows >= FEWEST_ROWS * before.series_count else {}
+    series["role"] = roles.assign_roles(series, layouts, settings, earlier, store.format1)
     timed = series[series["role"].isin([KNOWN, PAST])]
     targets = series[series["role"] == TARGET]
     targets = targets.assign(owner=target_owners(targets, timed, layouts)).set_index(
@@ -52,7 +53,7 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
     summary["owner"] = store.series["series_id"].map(targets["owner"])
 
     owners = Owners(targets, layouts)
-    statics = _write_statics(store, series[series["role"] == STATIC], owners, settings)
+    statics = _write_statics(store, series[series["role"] == STATIC], owners, settings, before)
     uses = owners.match(timed).assign(known=lambda own: own["role"] == KNOWN)
     issued = None
     if len(uses):
@@ -66,6 +67,7 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
         past_covariates=uses.loc[~uses["known"], "name"].unique().tolist(),
         known_covariates=uses.loc[uses["known"], "name"].unique().tolist(),
         static_covariates=statics,
+        layouts=layouts,
         issued=issued,
         aggregate=_aggregate_in_words(settings, targets),
     )
@@ -161,10 +163,16 @@ def _aggregate_in_words(settings: SourceSettings, targets: pd.DataFrame) -> str 
 
 
 def _write_statics(
-    store: Cleaning, chosen: pd.DataFrame, owners: Owners, settings: SourceSettings
+    store: Cleaning,
+    chosen: pd.DataFrame,
+    owners: Owners,
+    settings: SourceSettings,
+    before: Profile | None,
 ) -> list[str]:
+    if chosen.empty and len(owners.ids) < 2:
+        return []
     statics = owners.match(chosen).dropna(subset="owner")[["name", "owner", "value", "label"]]
-    parts = owners.id_parts()
+    parts = owners.id_parts(before.static_covariates if before else [])
     if settings.static_covariates is not None:
         parts = parts[parts["name"].isin(settings.static_covariates)]
     statics = pd.concat([parts, statics], ignore_index=True).drop_duplicates(["name", "owner"])

@@ -61,7 +61,7 @@ def assign_roles(
     series: pd.DataFrame,
     layouts: list[Layout],
     settings: SourceSettings,
-    were_static: list[str],
+    earlier: dict[str, str],
     format1: bool,
 ) -> pd.Series:
     """`series` has each one's figures, which are blank for those that are only a constant."""
@@ -71,7 +71,7 @@ def assign_roles(
     # Beside an id or a name, columns are fields of one thing. Otherwise they are its peers.
     has_ids = any(layout.ids for layout in layouts) or "text" in read_as.values()
     usual = {
-        name: _usual_role(str(name), own, read_as.get(str(name)), has_ids, name in were_static)
+        name: _usual_role(str(name), own, read_as.get(str(name)), has_ids, earlier.get(str(name)))
         for name, own in zip(columns.index, columns.itertuples(), strict=True)
     }
     roles = series["column"].map(usual).astype(object)
@@ -105,7 +105,7 @@ def _column_figures(series: pd.DataFrame) -> pd.DataFrame:
     owner_rows = series["row_count"].groupby(series["owner"]).transform("max")
     cells = series.assign(
         varies=(series["high"] > series["low"]) | series["changes"],
-        shown=series["label"].fillna(series["value"].astype("str")),
+        shown=series["value"].fillna(pd.Series(pd.factorize(series["label"])[0])),
         seen=series["row_count"].fillna(owner_rows).fillna(FEWEST_ROWS),
     )
     return cells.groupby("column").agg(
@@ -120,11 +120,14 @@ def _column_figures(series: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _usual_role(name: str, own: Any, read_as: str | None, has_ids: bool, was_static: bool) -> str:
+def _usual_role(
+    name: str, own: Any, read_as: str | None, has_ids: bool, earlier: str | None
+) -> str:
     words, whole_name = words_of(name) or ("",), plain(name)
-    is_constant = not own.varies and (own.seen >= FEWEST_ROWS or read_as == "attribute")
-    # A plant that grows keeps its capacity as an attribute, and does not gain a target by night.
-    if was_static or (own.different > 1 and (is_constant or read_as == "attribute")):
+    # A plant that grows keeps its capacity as an attribute, and a quiet week retires no target.
+    is_shown = own.seen >= FEWEST_ROWS or earlier == "constant"
+    is_constant = not own.varies and is_shown and earlier != TARGET
+    if earlier == STATIC or (own.different > 1 and (is_constant or read_as == "attribute")):
         return STATIC
     if not own.has_rows:
         return "text" if own.varies else "constant"

@@ -3,7 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.timing import ROUND_STEPS, SECOND, Timing, infer_timing, name_of
+from cyclecast.assets.cleaning.timing import (
+    ROUND_STEPS,
+    SECOND,
+    Timing,
+    check_size,
+    infer_timing,
+    name_of,
+)
 from cyclecast.assets.ingestion.names import ROLES, plain, words_of
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.data.timeline import DAY
@@ -34,7 +41,7 @@ def choose_grid(
         return timing_with()
     gaps = sample["ts"].groupby(sample["stock"]).diff()
     own_gap = gaps.groupby(sample["stock"]).median().min()  # of the fastest series
-    timing = infer_timing(times, "series", names, settings, format1, check_size=False)
+    timing = infer_timing(times, "series", names, settings, format1, checked=False)
     steps = timing.place(sample["ts"], sample["utc_offset"]).to_numpy()
     off_grid = np.isnat(steps).mean()
     overtaken = ((steps[1:] == steps[:-1]) & gaps.notna().to_numpy()[1:]).sum() / len(steps)
@@ -46,7 +53,10 @@ def choose_grid(
     if format1 and not settings.aggregate and (settings.frequency or off_grid <= MOST_LOST):
         return timing_with()
     if is_even and not staggered:
-        return timing_with()
+        check_size(
+            timing.timeline, pd.DatetimeIndex(times["ts"].unique()), len(names), timing.gathers
+        )
+        return settings, timing
     is_steady = ((gaps - own_gap).abs() <= own_gap / 10).sum() > 0.8 * gaps.count()
     if settings.aggregate:
         totals = "sum" in str(settings.aggregate) and not is_steady

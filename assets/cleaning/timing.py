@@ -90,7 +90,7 @@ def infer_timing(
     series: list[str],
     settings: SourceSettings,
     format1: bool = False,
-    check_size: bool = True,
+    checked: bool = True,
 ) -> Timing:
     """`times` holds the distinct `ts` and `utc_offset` of the rows, in order.
 
@@ -150,8 +150,8 @@ def infer_timing(
                 f"A row is dated {dates.max():%Y-%m-%d}. If that is a slip, correct it or set end. "
                 f"{market.ran_out()}"
             )
-    if check_size:
-        _check_size(timeline, placed, len(series), gathers)
+    if checked:
+        check_size(timeline, placed, len(series), gathers)
     anchor = _midnight(placed[0], timeline) if gathers and step < DAY else _anchor(placed, timeline)
     timing = Timing(
         timeline, market_zone or zone, anchor, placed[0], market_zone, warnings, gathers
@@ -306,7 +306,7 @@ def _anchor(times: pd.DatetimeIndex, timeline: Timeline) -> pd.Timestamp:
     return epoch + round(turn / (2 * np.pi) * 12) * step / 12
 
 
-def _check_size(timeline: Timeline, times: pd.DatetimeIndex, series: int, gathers: bool) -> None:
+def check_size(timeline: Timeline, times: pd.DatetimeIndex, series: int, gathers: bool) -> None:
     span = times[-1] - times[0]
     steps = int(span / DAY * len(timeline.bars) if timeline.bars else span / timeline.step) + 1
     sparse = steps > max(20 * len(times), 20_000) and not gathers

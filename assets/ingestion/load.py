@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -15,6 +15,7 @@ from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
 from cyclecast.assets.ingestion.reading import (
     COVARIATES,
     LAYOUTS,
+    Layout,
     NotData,
     Precedent,
     Reading,
@@ -44,7 +45,13 @@ class Ingested:
     stale: list[str] = field(default_factory=list)  # of a feed that has stopped delivering
 
 
-def ingest(project: Project, name: str, settings: SourceSettings, strict: bool = False) -> Ingested:
+def ingest(
+    project: Project,
+    name: str,
+    settings: SourceSettings,
+    strict: bool = False,
+    layouts: Sequence[Layout] = (),
+) -> Ingested:
     """Read the new and changed files, in one transaction.
 
     A broken file loads nothing and is listed in `refused`. With `strict`, or when there are no
@@ -56,6 +63,7 @@ def ingest(project: Project, name: str, settings: SourceSettings, strict: bool =
     result.notes += [f"No data files were found at {path}." for path in barren]
     with project.database.write() as connection:
         loader = _Loader(Load(connection, name), settings, file_records(connection, name), result)
+        loader.precedent.layouts += layouts
         loader.drop_unlisted(project, files)
         if settings.query:
             loader.load.parts = [file.key for file in files if file.is_pulled]

@@ -165,6 +165,32 @@ class ScratchDatabase(Database):
         return held.enter_context(self._writer())
 
 
+class MemoryDatabase(Database):
+    """A store for one thread, which keeps nothing."""
+
+    def __init__(self) -> None:
+        spill = Path(tempfile.gettempdir(), f"cyclecast-{uuid.uuid4().hex}")
+        self._connection = duckdb.connect(
+            config=CONFIG | {"temp_directory": str(spill), "threads": 1}
+        )
+        _migrate(self._connection, 0, spill)
+
+    @contextmanager
+    def undone(self) -> Iterator[None]:
+        """One transaction around all that is done meanwhile, which is then rolled back."""
+        self._connection.begin()
+        try:
+            yield
+        finally:
+            self._connection.rollback()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        yield self._connection
+
+    read = write
+
+
 class Snapshot(Database):
     """The last published copy. Reading it holds up no run."""
 
