@@ -27,9 +27,13 @@ def finished_steps(times: pd.DataFrame, timing: Timing) -> tuple[pd.Timestamp, p
     late, early = ((moments - starts).groupby(steps).min(), (ends - moments).groupby(steps).min())
     if len(late) < 4:
         return late.index[0], late.index[-1]
-    first = int(late.iloc[0] > late.iloc[1:].quantile(0.95, "higher"))
-    last = -1 - int(early.iloc[-1] > early.iloc[:-1].quantile(0.95, "higher"))
+    first = int(late.iloc[0] > _usual_most(late.iloc[1:]))
+    last = -1 - int(early.iloc[-1] > _usual_most(early.iloc[:-1]))
     return late.index[first], late.index[last]
+
+
+def _usual_most(waits: pd.Series) -> pd.Timedelta:
+    return 1.25 * waits.quantile(0.95, "higher")
 
 
 def aggregate(
@@ -65,8 +69,14 @@ def aggregate(
     cells = cells.reset_index(name="value")
     if method in ("sum", "last"):
         mean_gap = gap.groupby(stock).mean().fillna(timing.timeline.step)
-        holds = HOLDS_FOR * mean_gap / timing.timeline.step if method == "last" else len(grid)
-        reach = pd.Series(holds, mean_gap.index).mask(is_metered.groupby(stock).first(), 0)
+        steps_apart = mean_gap / timing.timeline.step
+        holds = (
+            HOLDS_FOR * steps_apart if method == "last" else pd.Series(len(grid), mean_gap.index)
+        )
+        # A meter's reading stands until its next is due, which may be some steps away.
+        usual_steps = usual.groupby(stock).first() / timing.timeline.step
+        until_due = np.ceil(usual_steps.fillna(1)) - 1 if method == "last" else 0
+        reach = holds.mask(is_metered.groupby(stock).first(), until_due)
         cells = _filled(cells, reach.astype(int), len(grid), zeros=method == "sum")
     cells = cells[cells["position"].between(0, len(grid) - 1) & cells["value"].notna()]
     return cells[["stock", "value"]].assign(ts=grid[cells["position"]])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.names import ROLES, names_an_owner, plain, words_of
+from cyclecast.assets.ingestion.names import ROLES, names_a_code, names_an_owner, plain, words_of
 from cyclecast.assets.ingestion.reading import Layout
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.errors import UserError
@@ -24,7 +24,7 @@ def split_names(names: pd.Series, layouts: list[Layout], settings: SourceSetting
     with_ids = [each for each in layouts if each.ids or settings.series_from_file]
     suffixes = {header for layout in with_ids for header in layout.values}
     suffixes.update(settings.timed_covariates)
-    wide = {header for layout in layouts if layout not in with_ids for header in layout.values}
+    headers = {header for layout in layouts for header in layout.values}
     bare = next((layout.bare for layout in layouts if layout.bare), None)
     by_variable = any(
         len(each.ids) > 1 and plain(each.ids[-1]) in ROLES["variable"] for each in layouts
@@ -34,7 +34,7 @@ def split_names(names: pd.Series, layouts: list[Layout], settings: SourceSetting
         for cut in re.finditer("/", name):
             if name[cut.end() :] in suffixes:
                 return name[: cut.start()], name[cut.end() :]
-        if name in wide or name in settings.timed_covariates:
+        if name in headers or name in settings.timed_covariates:
             return None, name
         if bare:  # `S1/humidity`, where a column says which quantity a row holds
             return name.rpartition("/")[::2] if by_variable and "/" in name else (name, bare)
@@ -133,7 +133,7 @@ def _usual_role(
         return "text" if own.varies else "constant"
     if whole_name in ROLES["coordinate"] or words[-1] in ROLES["coordinate"]:
         return "a coordinate"
-    if (own.whole and words[-1] in ROLES["id"]) or (not own.varies and names_an_owner(name)):
+    if (own.whole and names_a_code(name)) or (not own.varies and names_an_owner(name)):
         return "an id"
     is_binary = own.whole and own.low >= 0 and own.high <= 1
     is_switch = is_binary and not set(ROLES["switch"]).isdisjoint([*words, whole_name])

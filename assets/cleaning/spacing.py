@@ -65,15 +65,15 @@ def choose_grid(
     frequency = settings.frequency or _round_step(own_gap)
     if not (settings.frequency or is_steady or all(map(_is_a_level, targets["column"].unique()))):
         raise UserError(
-            f"The rows are not evenly spaced: they come about every {own_gap.round('s')}. Choose a "
-            f"grid and how to fill it: frequency={frequency} with aggregate=last or mean for "
-            "readings, or aggregate=difference for a cumulative meter; frequency=D with "
+            f"The rows are not evenly spaced: they come about every {_round_step(own_gap)}. "
+            f"Choose a grid and how to fill it: frequency={frequency} with aggregate=last or mean "
+            "for readings, or aggregate=difference for a cumulative meter; frequency=D with "
             "aggregate=sum for sales and other events."
         )
     chosen, timing = timing_with(frequency=frequency, aggregate="last")
     timing.warnings.append(
-        f"The rows do not lie on steps of {frequency}, so each step has the last reading up to "
-        f"it. {OTHER_WAYS}"
+        f"The rows do not lie on a grid of frequency={frequency}, so each step has the last "
+        f"reading up to it. {OTHER_WAYS}"
     )
     return chosen, timing
 

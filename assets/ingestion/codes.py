@@ -89,6 +89,11 @@ def code_in_name(path: str, remarks: Sequence[str] = (), format1: bool = False) 
         if match and _is_a_code(match, stem, format1):
             return _with_exchange(match.group(), stem, folder)
         if not format1:  # TradingView puts the interval after a comma
+            stem = (
+                re.sub(r"[-_ ]?(until|to)?[12]\d[01]\d[0-3]\d$", "", stem)
+                if not stem.isdigit()
+                else stem
+            )
             stem = re.sub(r", ?\d*[A-Z]?(_.*| ?\(\d+\))?$", "", stem)
         if depth == 0 and remarks and A_SHARE.fullmatch(remarks[0]):
             return remarks[0]

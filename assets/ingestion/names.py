@@ -130,9 +130,19 @@ def names_an_owner(header: str) -> bool:
     return name in owners or (0 < len(words) <= 2 and words[-1] in owners)
 
 
+def names_a_code(header: str) -> bool:
+    """Whether a column's whole numbers stand for something: `PLANT_ID`, `InvoiceNo`, `zip`."""
+    *before, last = words_of(header) or ("",)
+    numbered = bool(before) and last == "no"
+    return (
+        numbered or last in ROLES["id"] or plain(header).endswith(("编号", "编码", "代码", "户号"))
+    )
+
+
 def names_an_id(header: str) -> bool:
-    is_code = plain(header) in MEANINGS["code"] or plain(header).endswith(("编号", "编码", "代码"))
-    return is_code or names_an_owner(header) or (words_of(header) or ("",))[-1] in ROLES["id"]
+    name = plain(header)
+    is_code = name in MEANINGS["code"] or (names_a_code(header) and name not in ROLES["place"])
+    return is_code or name in ROLES["party"] or names_an_owner(header)
 
 
 def is_listed(name: str, listed: Sequence[str]) -> bool:

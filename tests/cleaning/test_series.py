@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-from ingestion.helpers import load, save
+from ingestion.helpers import load, save, understood, walk
 
 from cyclecast.assets.cleaning.timing import infer_timing
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.storage.cleaned import load_panel
+from cyclecast.models.data.calendars import exchange
 from cyclecast.models.errors import UserError
 
 HOURS = pd.date_range("2024-03-01", periods=48, freq="h", unit="us")
@@ -90,3 +91,120 @@ def test_an_hour_that_comes_twice_suggests_a_timezone(project):
     times = pd.date_range("2024-10-26", periods=72, freq="h", tz="Europe/Berlin")
     save(project, "a.csv", series(times.tz_localize(None)))
     assert "Set timezone" in load(project).warnings[0]
+
+
+def following(profile, count=2):
+    times = profile.timeline.following(pd.Timestamp(profile.last), count)
+    return profile.timeline.local(times).strftime("%F %H").str.removesuffix(" 00").tolist()
+
+
+def days_of(days, months="MS"):
+    starts = pd.date_range("2015-02-01", "2023-11-01", freq=months)
+    return pd.DatetimeIndex(
+        [start.replace(day=min(day, start.days_in_month)) for start in starts for day in days]
+    )
+
+
+ANCHORED = {
+    "2024-01-31": pd.date_range("2000-01-31", "2023-10-31", freq="3ME"),
+    "2024-03-01": pd.date_range("2000-03-01", "2023-12-01", freq="3MS"),
+    "2024-06-30": pd.date_range("2000-06-30", "2023-06-30", freq="12ME"),
+    "2024-04-01": pd.date_range("2000-04-01", "2023-04-01", freq="12MS"),
+    "2024-01-01": pd.date_range("2005-01-01", "2023-11-01", freq="2MS"),
+    "2024-05-31": pd.date_range("2005-05-31", "2023-11-30", freq="6ME"),
+    "2023-12-15": days_of([15]),
+    "2023-12-30": days_of([30]),
+    "2024-02-15": days_of([15], "3MS"),
+    "2023-12-01": days_of([1, 15]),
+    "2023-12-10": days_of([10, 20, 31]),
+    "2023-12-31": pd.date_range("2020-01-05", "2023-12-03", freq="28D"),
+}
+
+
+@pytest.mark.parametrize("then", ANCHORED)
+def test_slow_rows_keep_their_own_dates_and_their_cycle(tmp_path, then):
+    times = ANCHORED[then]
+    values, profile = understood(tmp_path, series(times).drop([3, 8]))
+    assert list(values.index) == list(times) and not profile.warnings
+    assert following(profile, 1) == [then]
+    assert set(np.diff(profile.timeline.ticks(values.index))) == {1}
+    assert profile.timeline.periods[0] == max(((times > "2021-12-31") & (times < "2023")).sum(), 1)
+
+
+def test_a_given_multiple_of_months_keeps_the_phase_of_the_rows(tmp_path):
+    times = ANCHORED["2024-01-01"]
+    assert list(understood(tmp_path, series(times), frequency="2MS")[0].index) == list(times)
+
+
+def test_dates_that_wander_move_to_the_end_of_their_month_with_a_note(tmp_path):
+    values, profile = understood(tmp_path, series(pd.date_range("2020", periods=30, freq="BME")))
+    assert values.index.is_month_end.all() and "2022-04-29 to 2022-04-30" in profile.warnings[0]
+
+
+WEEKS = pd.date_range("2024-03-04", "2024-04-13", freq="h", inclusive="left")
+OFFICE = WEEKS[(WEEKS.day_of_week < 5) & (WEEKS.hour >= 8) & (WEEKS.hour <= 17)]
+MIDNIGHTS = WEEKS[WEEKS.hour == 0]
+
+
+@pytest.mark.parametrize(
+    ("times", "then"),
+    [
+        (OFFICE, ["2024-04-15 08", "2024-04-15 09"]),
+        (OFFICE.tz_localize("Europe/Berlin"), ["2024-04-15 08", "2024-04-15 09"]),
+        (
+            OFFICE.union([pd.Timestamp("2024-03-09 10:00")]).delete(50),
+            ["2024-04-15 08", "2024-04-15 09"],
+        ),
+        (MIDNIGHTS[MIDNIGHTS.day_of_week != 6], ["2024-04-13", "2024-04-15"]),
+        (MIDNIGHTS[MIDNIGHTS.day_of_week.isin([0, 2, 4])], ["2024-04-15", "2024-04-17"]),
+        (WEEKS[np.random.default_rng(0).random(len(WEEKS)) < 0.4], None),
+    ],
+)
+def test_open_hours_are_learnt_from_the_rows_and_chance_gaps_are_not(tmp_path, times, then):
+    profile = understood(tmp_path, series(times))[1]
+    assert following(profile) == then if then else not profile.timeline.open_hours
+    assert profile.rows == len(times)
+
+
+def test_calendar_overrules_the_open_hours(tmp_path):
+    assert following(understood(tmp_path, series(OFFICE), calendar="24/7")[1], 1) == [
+        "2024-04-12 18"
+    ]
+
+
+def test_currency_bars_resume_on_sunday_evening(tmp_path):
+    shifted = WEEKS[:-2] + pd.Timedelta("2h")
+    rows = pd.DataFrame({"time": WEEKS[:-2][shifted.day_of_week < 5]})
+    profile = understood(tmp_path, rows.assign(close=walk(len(rows))), "EURUSD.csv")[1]
+    assert following(profile) == ["2024-04-14 22", "2024-04-14 23"]
+
+
+def test_weekdays_that_lack_an_exchanges_holidays_follow_its_sessions(tmp_path):
+    sessions = exchange("XSHG").between(pd.Timestamp("2023-02-22"), pd.Timestamp("2023-09-27"))
+    assert following(understood(tmp_path, series(sessions))[1]) == ["2023-09-28", "2023-10-09"]
+    assert (
+        understood(tmp_path, series(sessions.delete(range(5, 140, 9))))[1].timeline.calendar is None
+    )
+
+
+@pytest.mark.parametrize("frequency", ["15min", "h", "D", "B", "MS", "QS"])
+@pytest.mark.parametrize("years", [1, -1, -54, 176])
+def test_a_row_with_a_mistyped_year_is_set_aside(tmp_path, frequency, years):
+    times = pd.date_range(end="2023-01-01", periods=40, freq=frequency, unit="us")
+    stray = times[-1 if years > 0 else 0] + pd.DateOffset(years=years)
+    values, profile = understood(tmp_path, series(times.insert(20, stray)))
+    assert list(values.index) == list(times)
+    assert profile.set_aside == {"dated far from the other rows": 1}
+    assert (years > 0) == any(f"{stray:%F}" in warning for warning in profile.warnings)
+
+
+def test_a_resumption_is_accepted_once_it_lasts_and_a_stray_is_not_once_it_is_near(project):
+    days = pd.date_range("2023-01-01", periods=200, unit="us")
+    save(project, "0.csv", series(days[:60]))
+    for count, last in ((2, 59), (3, 152)):
+        save(project, "1.csv", series(days[150 : 150 + count]))
+        assert load(project).last == days[last]
+    save(project, "2.csv", series(days[199:]))
+    assert load(project).last == days[152]
+    save(project, "3.csv", series(days[153:195]))
+    assert load(project).last == days[194]

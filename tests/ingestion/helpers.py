@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.cleaning.clean import clean
+from cyclecast.assets.frames import read_with_profile
 from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.read import read_file
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.project import Project
 
 # The Shanghai exchange traded on each of these.
 DAYS = pd.bdate_range("2023-07-03", periods=60).as_unit("us")
@@ -44,6 +46,18 @@ def pull(project, name="d", strict=False, **settings):
 def load(project, name="d", **settings):
     pull(project, name, strict=True, **settings)
     return clean(project, name, SourceSettings(**{"paths": ["data"]} | settings))
+
+
+def understood(folder, content, name="export.csv", **settings):
+    """One file's values as a frame of times and series, and its profile. Nothing is stored."""
+    path = save(Project.at(folder), name, content)
+    panel, profile = read_with_profile(path, SourceSettings(**settings))
+    return pd.DataFrame(panel.values, panel.times, panel.series), profile
+
+
+def crossed(**columns):
+    """A row for each combination."""
+    return pd.MultiIndex.from_product(columns.values(), names=columns).to_frame(index=False)
 
 
 def table(project, which, name="d"):

@@ -51,6 +51,8 @@ REWRITES = (
     *((rf"^(\d{{4}})[- ]?h{half + 1}$", rf"\1-{6 * half + 1}-1") for half in range(2)),
 )
 WEEK = r"^(?P<year>\d{4})[-/ _年]*(?:w|week|wk|kw|第) ?(?P<week>\d\d?)周?(?:-(?P<day>[1-7]))?$"
+HOURLY = r"^((?:19|20)\d\d[01]\d[0-3]\d)([0-2]\d)$"
+SHORT_MONTH = rf"^({MONTH})[-/ ]'?(\d\d)$"
 NO_TIME = np.datetime64("NaT", "us")
 
 
@@ -147,6 +149,11 @@ def _parse_distinct(cells: pa.Array, day_first: bool | None) -> Times:
     if _share(cells, r"^(19|20)\d{6}$") == 1:
         return Times(compose(*_digits(cells.cast(pa.int64()).to_numpy())), no_offset)
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
+    if _share(cells, HOURLY) > 0.99:
+        cells = pc.replace_substring_regex(cells, HOURLY, r"\1 \2:00")
+    # Spreadsheets show a month as Jan-15. Were it a day, the month would seldom change.
+    elif _share(cells, SHORT_MONTH) > 0.5 and _are_months(cells):
+        cells = pc.replace_substring_regex(cells, SHORT_MONTH, r"1 \1 \2")
     if _share(cells, r"^(\d{9}|1\d{9}(\d{3}){0,3}|[3-9]\d{11})(\.\d+)?$") > 0.5:
         count = pd.to_numeric(cells.to_pandas(), errors="coerce").to_numpy(float)
         count = np.where(count >= 1e8, count, np.nan)
@@ -177,6 +184,11 @@ def _parse_distinct(cells: pa.Array, day_first: bool | None) -> Times:
     offset = np.where(sign == "-", -1, 1) * (zone_hour * 60 + zone_minute)
     wall = _after(_days(parts.field("day"), day_first), seconds)
     return Times(wall, np.where(sign != "", offset, zone_offsets(zone)))
+
+
+def _are_months(cells: pa.Array) -> bool:
+    months = pc.utf8_slice_codeunits(cells, 0, 3).to_numpy(False)
+    return bool(np.mean(months[1:] != months[:-1]) > 0.5) if len(cells) > 1 else False
 
 
 def _days(cells: pa.Array, day_first: bool | None) -> np.ndarray:

@@ -31,13 +31,16 @@ def _evenly(numbers: Sequence[int]) -> bool:
     return bool(steps[0] != 0 and (steps == steps[0]).mean() > 0.8)
 
 
+def _minutes(cells: list[str]) -> np.ndarray:
+    """Of the day. A last column `0:00` is the midnight that ends it."""
+    digits = [re.sub(r"\D", "", re.sub(r"(:\d\d):00$", r"\1", cell)) for cell in cells]
+    minutes = np.array([int(each[:-2] or 0) * 60 + int(each[-2:]) for each in digits])
+    return np.where(minutes < minutes[0], minutes + 1440, minutes)
+
+
 def _whole_day(cells: list[str]) -> bool:
-    digits = [
-        re.sub(r"\D", "", cell.rpartition(":")[0] if cell.count(":") > 1 else cell)
-        for cell in cells
-    ]
-    minutes = [int(each[:-2] or 0) * 60 + int(each[-2:]) for each in digits]
-    return len(cells) >= 24 and set(np.diff(minutes) % 1440 * len(cells)) == {1440}
+    minutes = _minutes(cells)
+    return len(cells) >= 24 and set(np.diff(minutes) * len(cells)) == {1440}
 
 
 def _numbered(counts: Sequence[int]) -> Callable[[list[str]], bool]:
@@ -111,10 +114,13 @@ def lists_dates(row: list[str]) -> bool:
 
 def turned(sheet: Sheet, mapping: dict[str, str], format1: bool) -> Sheet:
     """With a row for each time and a column `value`, if its header holds times."""
-    if len(sheet.headers) <= FEWEST:
+    if len(sheet.headers) <= FEWEST or not len(sheet.lines):
         return sheet
     for axis in AXES:
-        if (cells := _on_axis(sheet.headers, axis)) and _is_completed(sheet, axis, cells, mapping):
+        cells = _on_axis(sheet.headers, axis)
+        if 0 in cells and re.match(r"[^\W\d]", str(sheet.columns[0][0].as_py() or "")):
+            del cells[0]  # `V1` holds the ids
+        if cells and _is_completed(sheet, axis, cells, mapping):
             # Release 0.1.0 made a series of each month or hour.
             keep = format1 and axis.beside and axis.meaning != "time"
             return sheet if keep else _unpivoted(sheet, axis, cells)
@@ -137,7 +143,7 @@ def _is_completed(
     """Hours need a date beside them and months a year. Beside a date, 2001 is a meter's number."""
     others = [at for at in range(len(sheet.headers)) if at not in cells]
     found = find_columns([sheet.headers[at] for at in others], mapping).keys()
-    firsts = [str(sheet.columns[at][0]).strip() for at in others if len(sheet.lines)]
+    firsts = [str(sheet.columns[at][0]).strip() for at in others]
     has_dates = "date" in found or any(map(DATE_LIKE.match, firsts[:2]))
     has_years = "year" in found or bool(
         firsts and re.fullmatch(r"(18|19|20)\d\d", firsts[0]) and not sheet.headers[others[0]]
@@ -159,8 +165,10 @@ def _unpivoted(sheet: Sheet, axis: _Axis, cells: dict[int, str]) -> Sheet:
     for position in labels:
         texts, own = distinct_texts(sheet.columns[position])
         columns.append(_repeated(texts, own.repeat(count)))
-    times = pa.array([cell.zfill(4) if axis.meaning == "time" else cell for cell in cells.values()])
-    columns.append(_repeated(times, np.tile(np.arange(count, dtype=np.int32), rows)))
+    times = list(cells.values())
+    if axis.meaning == "time":
+        times = [f"{minute // 60:02}:{minute % 60:02}" for minute in _minutes(times)]
+    columns.append(_repeated(pa.array(times), np.tile(np.arange(count, dtype=np.int32), rows)))
     headers = [sheet.headers[at] for at in labels]
     if headers[:1] == [""]:
         headers[0] = axis.beside or "series_id"

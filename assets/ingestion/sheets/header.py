@@ -138,11 +138,11 @@ def _is_numeric(row: list[str]) -> bool:
     return 2 * sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells) >= len(cells)
 
 
-def _rank(row: list[str], width: int, number: int) -> tuple[bool, int, int, int]:
+def _rank(row: list[str], width: int, number: int) -> tuple[bool, bool, int, int, int]:
     """A header spans the table, and of two rows that do, has more known names or more cells."""
     filled = sum(map(bool, row))
     spans = 2 * filled >= width and len(row) >= max(width - 1, 2)
-    return spans, sum(plain(cell) in KNOWN for cell in row), filled, number
+    return spans, not any(row[width:]), sum(plain(cell) in KNOWN for cell in row), filled, number
 
 
 def _fit(names: list[str], width: int, separator: str) -> list[str]:

@@ -24,6 +24,7 @@ class _Candidate:
     rows: np.ndarray  # which of its texts each sampled row has
     count: int  # of its texts
     is_text: bool
+    has_blanks: bool
     is_named: bool  # its header says that it is an id
     is_owner: bool  # and of something that has series, like a store or a sensor
 
@@ -74,10 +75,16 @@ def search_ids(table: Table, moment: np.ndarray) -> list[int]:
             return [each.position for each in first]
     repeating = _repeats_matter(moment, chosen)
     headers = table.sheet.headers
-    free = [at for at in _possible(table) if repeating or names_an_owner(headers[at])]
+    unnamed = any(each.has_blanks for each in chosen)
+    free = [at for at in _possible(table) if repeating or unnamed or names_an_owner(headers[at])]
     candidates = [each for at in free if _may_be_id(each := _candidate(table, at, sample), moment)]
     if repeating:
         chosen = _extended(table, moment, chosen, candidates)
+    if len(chosen) == 1 and chosen[0].has_blanks:  # regions have no code, but all have a name
+        full = [each for each in candidates if each.is_text and not each.has_blanks]
+        enough = [each for each in full if not _repeats_matter(moment, [each])]
+        wider = [each for each in full if each.is_owner]
+        chosen = enough[:1] or [*chosen, *wider[:1]]
     if table.settings.aggregate or not (repeating or chosen):
         # Loggers that report at times of their own share none, and are still different series.
         chosen = _with_owners(moment, chosen, candidates)
@@ -92,6 +99,8 @@ def name_rows(table: Table, ids: list[int]) -> tuple[list[str], np.ndarray]:
     names, rows = [""], np.zeros(len(table), np.int32)
     for number, position in enumerate(ids):
         labels, own = read_labels(table.sheet.columns[position])
+        if len(ids) > 1:  # so that the name can be taken apart again
+            labels = [label.replace("/", "|") or "-" for label in labels]
         if number == 0:
             names, rows = labels, own
             continue
@@ -150,7 +159,9 @@ def _candidate(table: Table, position: int, sample: np.ndarray) -> _Candidate:
     is_text = 2 * sum(bool(FIGURE.fullmatch(label)) for label in some if label) < len(some)
     whole = all(map(WHOLE.fullmatch, some))
     count = len(seen) if is_text or whole else 0  # a measurement names nothing
-    return _Candidate(position, rows, count, is_text, names_an_id(header), names_an_owner(header))
+    return _Candidate(
+        position, rows, count, is_text, "" in seen, names_an_id(header), names_an_owner(header)
+    )
 
 
 def _may_be_id(candidate: _Candidate, moment: np.ndarray) -> bool:

@@ -91,7 +91,8 @@ def _bare_column(table: Table, values: Values) -> str | None:
     settings, earlier = table.settings, table.earlier
     headers = [table.sheet.headers[position] for position in values.numbers]
     lone = len(headers) == 1 and headers[0] not in settings.timed_covariates
-    bare = earlier.bare if earlier else headers[0] if lone else None
+    lone = lone or bool(table.sheet.shape and not table.precedent.format1)  # it was turned
+    bare = earlier.bare if earlier else headers[-1] if lone else None
     table.layout.bare = bare if table.layout.ids or settings.series_from_file else None
     return table.layout.bare
 

@@ -16,7 +16,7 @@ from cyclecast.assets.ingestion.tables.melt import Cells
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
-ROW_NUMBER = re.compile(r"(?i)|#|unnamed: ?\d+|index|id|no\.?|序号")
+ROW_NUMBER = re.compile(r"(?i)|#|unnamed: ?\d+|index|id|instant|row|record|obs|no\.?|序号")
 CATEGORY = "category"
 MOST_CODES = 12  # of a category that mixes digits and letters, as 0, a and b
 
@@ -83,6 +83,12 @@ def _sort(table: Table, values: Values, position: int, read: Numbers) -> None:
 
 
 def _why_empty(table: Table, values: Values) -> str:
+    if not values.dated.any() and "date" in table.found:
+        cell = table.sheet.columns[table.found["date"][0]][0].as_py()
+        return (
+            f"the dates under {table.used['date']!r}, such as {cell!r}, cannot be read. Write them "
+            "like 2024-01-31, or name another column with columns.date=HEADER."
+        )
     if not values.texts:
         return "it has no rows with both a date and a number."
     header = table.sheet.headers[values.texts[-1]]
