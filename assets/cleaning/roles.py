@@ -141,6 +141,8 @@ def _usual_role(
         return "a flag"
     if whole_name in ROLES["calendar"] and (own.whole or "decimal" in whole_name):
         return "part of the calendar"
+    if whole_name in ROLES["row_number"] and own.whole and own.high - own.low + 1 >= own.seen:
+        return "row number"
     if whole_name in ROLES["derived"]:
         return "the change of another column"
     named = not set(ROLES["attribute"]).isdisjoint([*words, whole_name])

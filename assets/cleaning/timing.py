@@ -42,6 +42,7 @@ class Timing:
     zone: str | None = None  # whose dates daily rows stamped in UTC belong to
     warnings: list[str] = field(default_factory=list)
     gathers: bool = False  # a step takes all the rows of its period, and not only one at its time
+    format1: bool = False
 
     def place(self, ts: pd.Series, offset: pd.Series) -> pd.DatetimeIndex:
         """The grid time of each row, or NaT for a row between two."""
@@ -68,6 +69,9 @@ class Timing:
     def _in_periods(self, dates: pd.DatetimeIndex, frequency: pd.DateOffset) -> pd.DatetimeIndex:
         """Each date's week, month, quarter or year, which is stamped with its start or its end."""
         timeline = self.timeline
+        if self.format1:  # which gave each date a period of its own, whatever the phase
+            starts = _stamps_starts(timeline.frequency)
+            return (dates + DAY - frequency if starts else dates - DAY + frequency).as_unit("us")
         margin = 2 * timeline.step * max(len(timeline.days), 1)
         first = self.anchor.replace(day=1) if timeline.days else self.anchor
         periods_back = int((first - dates.min()) / timeline.step) + 2
@@ -154,7 +158,7 @@ def infer_timing(
         check_size(timeline, placed, len(series), gathers)
     anchor = _midnight(placed[0], timeline) if gathers and step < DAY else _anchor(placed, timeline)
     timing = Timing(
-        timeline, market_zone or zone, anchor, placed[0], market_zone, warnings, gathers
+        timeline, market_zone or zone, anchor, placed[0], market_zone, warnings, gathers, format1
     )
     if step > DAY and kind == "series" and not gathers:
         _note_moved_dates(timing, placed)

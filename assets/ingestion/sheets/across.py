@@ -121,10 +121,16 @@ def turned(sheet: Sheet, mapping: dict[str, str], format1: bool) -> Sheet:
         if 0 in cells and re.match(r"[^\W\d]", str(sheet.columns[0][0].as_py() or "")):
             del cells[0]  # `V1` holds the ids
         if cells and _is_completed(sheet, axis, cells, mapping):
-            # Release 0.1.0 made a series of each month or hour.
-            keep = format1 and axis.beside and axis.meaning != "time"
-            return sheet if keep else _unpivoted(sheet, axis, cells)
+            return sheet if format1 and _were_series(sheet, axis, cells) else _unpivoted(sheet, axis, cells)
     return sheet
+
+
+def _were_series(sheet: Sheet, axis: _Axis, cells: dict[int, str]) -> bool:
+    """Release 0.1.0 made a series of each column, unless all its numbers were clock times."""
+    named = find_columns(sheet.headers, {}, format1=True).values()
+    others = set(range(len(sheet.headers))).difference(cells, *named)
+    has_figures = any(re.fullmatch(r"-?[\d.]+", str(sheet.columns[at][0])) for at in others)
+    return bool(axis.beside) and (axis.meaning != "time" or has_figures)
 
 
 def _on_axis(headers: list[str], axis: _Axis) -> dict[int, str]:

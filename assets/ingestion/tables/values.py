@@ -16,7 +16,7 @@ from cyclecast.assets.ingestion.tables.melt import Cells
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
-ROW_NUMBER = re.compile(r"(?i)|#|unnamed: ?\d+|index|id|instant|row|record|obs|no\.?|序号")
+ROW_NUMBER = re.compile(r"(?i)|#|unnamed: ?\d+|index|id|no\.?|序号")
 CATEGORY = "category"
 MOST_CODES = 12  # of a category that mixes digits and letters, as 0, a and b
 
