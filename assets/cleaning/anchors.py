@@ -1,11 +1,11 @@
-"""Where in the week or the month rows fall: open hours, fiscal quarters, the 15th."""
+"""Where in their period rows fall: at half past, on the 15th, at the end of a fiscal quarter."""
 
 from calendar import month_abbr
 
 import numpy as np
 import pandas as pd
 
-from cyclecast.models.data.timeline import DAY, WEEK_MINUTES, Timeline, minute_of_week
+from cyclecast.models.data.timeline import DAY, Timeline
 
 MONTH_DAYS = 30.44
 MOSTLY = 0.9
@@ -61,35 +61,31 @@ def _by_months(dates: pd.DatetimeIndex, months: int) -> Timeline:
     return Timeline(frequency=f"{'Q' if months == 3 else 'Y'}{edge}-{month}")
 
 
-def with_open_hours(timeline: Timeline, times: pd.DatetimeIndex) -> Timeline:
-    """Without the times of the week at which there is hardly ever a row."""
-    step = max(timeline.step // pd.Timedelta(minutes=1), 1)
-    local = timeline.local(times).floor("min").unique()
-    if local.empty or local.max() - local.min() < 13 * DAY or 1440 % step:
-        return timeline
-    if len(local) > (local.max() - local.min()) / pd.Timedelta(minutes=step) * (
-        1 - step / WEEK_MINUTES / 2
-    ):
-        return timeline  # too few rows are missing for any time of the week to be closed
-    slots, phase = WEEK_MINUTES // step, int(minute_of_week(local[-1:])[0] % step)
+def midnight_before(time: pd.Timestamp, timeline: Timeline) -> pd.Timestamp:
+    local = timeline.local(pd.DatetimeIndex([time]))[0]
+    return time - (local - local.normalize())
 
-    def counts(moments: pd.DatetimeIndex) -> np.ndarray:
-        return np.bincount(minute_of_week(moments) // step, minlength=slots)
 
-    # Weeks without any row are an outage, and say nothing about the hours.
-    weeks = (local.to_numpy().astype("M8[D]").view(np.int64) + 3) // 7
-    every = pd.date_range(local.min(), local.max(), freq=f"{step}min")
-    every = every[np.isin((every.to_numpy().astype("M8[D]").view(np.int64) + 3) // 7, weeks)]
-    seen, chances = counts(local), np.maximum(counts(every), 1)
-    usual = np.mean((seen / chances)[seen > 0.1 * chances]) if (seen > 0.1 * chances).any() else 0
-    lately = counts(local[local > local.max() - 28 * DAY])
-    closed = (seen <= 0.1 * usual * chances) & (lately < 2)
-    # Where rows are often missing, a time may have lacked one in every week by chance.
-    by_chance = slots * (1 - usual) ** (0.8 * np.median(chances))
-    is_plain = timeline.frequency == "B" and closed.sum() == 2
-    if not closed.any() or closed.all() or by_chance > 0.05 * closed.sum() or is_plain:
-        return timeline
-    edges = np.flatnonzero(np.diff(~closed, prepend=False, append=False)) * step
-    spans = [(int(start) + phase, int(end) - step + phase) for start, end in edges.reshape(-1, 2)]
-    frequency = "D" if timeline.frequency == "B" else timeline.frequency
-    return timeline.model_copy(update={"frequency": frequency, "open_hours": tuple(spans)})
+def anchor_of(times: pd.DatetimeIndex, timeline: Timeline) -> pd.Timestamp:
+    epoch, step = pd.Timestamp(0).as_unit("us"), timeline.step
+    frequency = pd.tseries.frequencies.to_offset(timeline.frequency)
+    if step > DAY and not isinstance(frequency, pd.offsets.Tick | pd.offsets.Day):
+        # Of every second month, say, the rows show which.
+        roll = (
+            frequency.base.rollback
+            if stamps_starts(timeline.frequency)
+            else frequency.base.rollforward
+        )
+        periods = pd.date_range(roll(times[0]), roll(times[-1]), freq=frequency.base)
+        phases = periods.get_indexer(pd.DatetimeIndex(map(roll, times[-200:]))) % frequency.n
+        return periods[np.bincount(phases).argmax()]
+    phases = ((times - epoch) % step).value_counts()
+    if phases.iloc[0] > len(times) / 2:
+        return epoch + phases.index[0]
+    # The mean of phases, taken round the circle, rounded as far as the wobble allows.
+    turn = np.angle(np.exp(2j * np.pi * ((times - epoch) % step / step).to_numpy()).mean())
+    return epoch + round(turn / (2 * np.pi) * 12) * step / 12
+
+
+def stamps_starts(frequency: str) -> bool:
+    return frequency.split("-")[0].endswith("S")  # MS, QS and YS

@@ -5,19 +5,25 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.anchors import slow_timeline, with_open_hours
+from cyclecast.assets.cleaning.anchors import (
+    anchor_of,
+    midnight_before,
+    slow_timeline,
+    stamps_starts,
+)
+from cyclecast.assets.cleaning.opening import (
+    closed_on_holidays,
+    find_calendar,
+    market_of,
+    on_sessions,
+    with_open_hours,
+)
 from cyclecast.assets.ingestion import limits
-from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.data.calendars import exchange
 from cyclecast.models.data.timeline import DAY, Timeline
 from cyclecast.models.errors import UserError
 
-MARKETS = {
-    **{"SH": "XSHG", "SZ": "XSHG", "BJ": "XSHG", "HK": "XHKG", "T": "XTKS", "L": "XLON"},
-    **{"DE": "XETR", "PA": "XPAR", "TO": "XTSE", "AX": "XASX", "KS": "XKRX", "TW": "XTAI"},
-    **{"KQ": "XKRX", "TWO": "XTAI", "BO": "XBOM", "NS": "XBOM", "SI": "XSES", "KL": "XKLS"},
-}
 # Tried in turn on times that carry offsets but no zone's name.
 ZONES = (
     *("UTC", "Asia/Shanghai", "Europe/Berlin", "Europe/London", "Europe/Helsinki", "Asia/Tokyo"),
@@ -25,8 +31,6 @@ ZONES = (
     *("Australia/Sydney", "Australia/Adelaide", "Australia/Brisbane", "Pacific/Auckland"),
     *("Asia/Kolkata", "America/Sao_Paulo", "Europe/Moscow", "Asia/Bangkok", "Asia/Dubai"),
 )
-# As month and day. They rule an exchange out before its calendar, which is slow, is built.
-FIXED_HOLIDAYS = {"XSHG": (101, 501, 1001), "XNYS": (101, 704, 1225)}
 ROUND_MINUTES = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 720)
 ROUND_STEPS = [1, 2, 5, 10, 15, 20, 30, *(60 * minutes for minutes in ROUND_MINUTES)]
 JITTER = 0.1  # of a step: a logger that is this early or late still means the grid time
@@ -49,7 +53,7 @@ class Timing:
         timeline, step = self.timeline, self.timeline.step
         if step < DAY and timeline.calendar and not self.gathers:
             return pd.DatetimeIndex(ts)
-        times = pd.DatetimeIndex(ts) if step < DAY else _dates(ts, offset, self.zone)
+        times = pd.DatetimeIndex(ts) if step < DAY else _dates(ts, offset, self.zone, self.gathers)
         frequency = pd.tseries.frequencies.to_offset(timeline.frequency)
         if timeline.frequency == "B" or not len(times):
             return times
@@ -70,20 +74,19 @@ class Timing:
         """Each date's week, month, quarter or year, which is stamped with its start or its end."""
         timeline = self.timeline
         if self.format1:  # which gave each date a period of its own, whatever the phase
-            starts = _stamps_starts(timeline.frequency)
+            starts = stamps_starts(timeline.frequency)
             return (dates + DAY - frequency if starts else dates - DAY + frequency).as_unit("us")
         margin = 2 * timeline.step * max(len(timeline.days), 1)
         first = self.anchor.replace(day=1) if timeline.days else self.anchor
         periods_back = int((first - dates.min()) / timeline.step) + 2
         grid = timeline.grid(first - periods_back * frequency, dates.max() + margin).as_unit("us")
-        if timeline.days:
+        if len(timeline.days) > 1:
             nearest = grid[grid.get_indexer(dates, method="nearest")]
-            return (
-                nearest
-                if self.gathers
-                else nearest.where(abs(dates - nearest) <= timeline.step / 3)
-            )
-        if _stamps_starts(timeline.frequency):
+            return nearest.where(self.gathers | (abs(dates - nearest) <= timeline.step / 3))
+        if timeline.days:
+            months = grid - pd.to_timedelta(grid.day - 1, unit="D")
+            return grid[months.searchsorted(dates, side="right") - 1]
+        if stamps_starts(timeline.frequency):
             return grid[grid.searchsorted(dates, side="right") - 1]
         return grid[grid.searchsorted(dates)]
 
@@ -117,52 +120,66 @@ def infer_timing(
             "No known zone has these UTC offsets, so clock times are UTC. Set timezone."
         )
         zone = "UTC"
-    named = settings.calendar or (_market_of(series) if kind == "prices" else None)
+    named = settings.calendar or (market_of(series) if kind == "prices" else None)
     market_zone = exchange(named).timezone if named and not named.startswith("24/") else None
+    gathers = kind == "series" and bool(settings.aggregate)
+    dates_zone = market_zone or (settings.timezone if gathers else None)
     if step < DAY:
         timeline = Timeline(frequency=settings.frequency or name_of(step), timezone=zone)
         placed = pd.DatetimeIndex(ts)
         dates = timeline.local(placed).normalize()
     else:
-        dates = _dates(ts, offset, market_zone)
+        dates = _dates(ts, offset, dates_zone, gathers)
         placed = dates.unique().sort_values()
         timeline = _given(settings.frequency, format1) or slow_timeline(placed, step, format1)
-    gathers = kind == "series" and bool(settings.aggregate)
     # Currencies and futures trade round the clock, in sessions that no exchange's dates describe.
     all_day = step < DAY and not (format1 or named) and timeline.local(placed).hour.nunique() > 20
-    if step <= DAY and (settings.calendar or (kind == "prices" and not all_day)):
+    on_calendar = step <= DAY and (settings.calendar or (kind == "prices" and not all_day))
+    if on_calendar:
         # Some exports repeat the last prices on holidays, which must not pass for sessions.
         traded = dates[times["moved"].to_numpy()].unique()
-        calendar = settings.calendar or _find_calendar(traded, named, format1)
+        calendar = settings.calendar or find_calendar(traded, named, format1)
         if calendar == "24/5" and not settings.calendar:
             warnings.append(
                 "These dates match no one exchange, so every weekday counts as a session, "
                 "holidays too. Set calendar, such as calendar=XLON."
             )
-        timeline = _on_sessions(timeline, placed, calendar)
-    elif step <= DAY and not (format1 or gathers or (step == DAY and settings.frequency)):
-        if timeline.frequency == "B" and (closed := _closed_on_holidays(placed)):
-            timeline = Timeline(frequency="B", calendar=closed)
-        else:
-            on_grid = Timing(timeline, zone, _anchor(placed, timeline), placed[0], market_zone)
-            timeline = with_open_hours(timeline, on_grid.place(ts, offset).dropna())
-    if timeline.calendar not in (None, "24/5"):
-        market = exchange(str(timeline.calendar))
-        market_zone = market.timezone
-        if dates.max() > market.last:
-            raise UserError(
-                f"A row is dated {dates.max():%Y-%m-%d}. If that is a slip, correct it or set end. "
-                f"{market.ran_out()}"
-            )
-    if checked:
-        check_size(timeline, placed, len(series), gathers)
-    anchor = _midnight(placed[0], timeline) if gathers and step < DAY else _anchor(placed, timeline)
+        timeline = on_sessions(timeline, placed, calendar)
+    anchor = (
+        midnight_before(placed[0], timeline)
+        if gathers and step < DAY
+        else anchor_of(placed, timeline)
+    )
     timing = Timing(
-        timeline, market_zone or zone, anchor, placed[0], market_zone, warnings, gathers, format1
+        timeline, market_zone or zone, anchor, placed[0], dates_zone, warnings, gathers, format1
     )
     if step > DAY and kind == "series" and not gathers:
         _note_moved_dates(timing, placed)
+    if step <= DAY and not (
+        on_calendar or format1 or gathers or (step == DAY and settings.frequency)
+    ):
+        closed = closed_on_holidays(placed) if timeline.frequency == "B" else None
+        if closed:
+            timing.timeline = Timeline(frequency="B", calendar=closed)
+        else:
+            timing.timeline = with_open_hours(timeline, timing.place(ts, offset).dropna())
+    if timing.timeline.calendar not in (None, "24/5"):
+        timing.zone = timing.market_timezone = _exchange_zone(
+            str(timing.timeline.calendar), dates.max()
+        )
+    if checked:
+        check_size(timing.timeline, placed, len(series), gathers)
     return timing
+
+
+def _exchange_zone(calendar: str, last: pd.Timestamp) -> str:
+    market = exchange(calendar)
+    if last > market.last:
+        raise UserError(
+            f"A row is dated {last:%Y-%m-%d}. If that is a slip, correct it or set end. "
+            f"{market.ran_out()}"
+        )
+    return market.timezone
 
 
 def _given(frequency: str | None, format1: bool) -> Timeline | None:
@@ -210,104 +227,16 @@ def _zone(ts: pd.Series, offset: pd.Series) -> str | None:
     return None
 
 
-def _dates(ts: pd.Series, offset: pd.Series, zone: str | None) -> pd.DatetimeIndex:
-    """The date on the wall clock. A time given in UTC has the date that it was at the exchange."""
+def _dates(
+    ts: pd.Series, offset: pd.Series, zone: str | None, are_events: bool
+) -> pd.DatetimeIndex:
+    """The date on the wall clock. A time in UTC has that of `zone`, unless it is only a date."""
     minutes = offset.to_numpy(float, na_value=np.nan)
     wall = pd.DatetimeIndex(ts.to_numpy() + (np.nan_to_num(minutes) * 60).astype("m8[s]"))
     if zone and (minutes == 0).any():
         local = wall.tz_localize("UTC").tz_convert(zone).tz_localize(None)
-        wall = wall.where((minutes != 0) | (wall == wall.normalize()), local)
+        wall = wall.where((minutes != 0) | ((wall == wall.normalize()) & (not are_events)), local)
     return wall.normalize().as_unit("us")
-
-
-def _stamps_starts(frequency: str) -> bool:
-    return frequency.split("-")[0].endswith("S")  # MS, QS and YS
-
-
-def _market_of(series: list[str]) -> str | None:
-    if all(map(COIN.fullmatch, series)):
-        return "24/7"
-    suffixes = pd.Series([MARKETS.get(name.partition(".")[2]) for name in series])
-    return suffixes.iloc[0] if suffixes.nunique(dropna=False) == 1 else None
-
-
-def _find_calendar(days: pd.DatetimeIndex, by_codes: str | None, format1: bool) -> str:
-    """The first exchange on whose holidays hardly any of these days fall."""
-    if by_codes == "24/7" or (days.day_of_week >= 5).sum() > 0.15 * len(days):
-        return "24/7"
-    for name in [by_codes] if by_codes else ["XNYS", "XSHG"]:
-        market = exchange(name)
-        covered = days[(days >= market.first) & (days <= market.last)]
-        allowed = 0.01 if by_codes else 0.003
-        # A foreign suffix is believed unless its rows simply fill every weekday.
-        if by_codes not in (None, "XSHG") and not format1 and _skips_weekdays(covered):
-            allowed = 0.05
-        if (~covered.isin(market.sessions)).sum() <= allowed * len(covered):
-            return name
-    return "24/5"
-
-
-def _skips_weekdays(days: pd.DatetimeIndex) -> bool:
-    return len(days) > 0 and len(pd.bdate_range(days.min(), days.max())) > len(days)
-
-
-def _closed_on_holidays(days: pd.DatetimeIndex) -> str | None:
-    """The exchange whose holidays are the weekdays without a row, as for a fund's net value."""
-    missing = pd.bdate_range(days[0], days[-1]).difference(days)
-    open_on = set((days.month * 100 + days.day).tolist())
-    for name, holidays in FIXED_HOLIDAYS.items() if len(missing) >= 3 else ():
-        if not open_on.isdisjoint(holidays):
-            continue
-        market = exchange(name)
-        if days[0] < market.first or days[-1] + 30 * DAY > market.last:
-            continue
-        if (
-            days.isin(market.sessions).mean() > 0.997
-            and missing.isin(market.sessions).mean() < 0.25
-        ):
-            return name
-    return None
-
-
-def _on_sessions(timeline: Timeline, times: pd.DatetimeIndex, calendar: str) -> Timeline:
-    if calendar == "24/7":
-        return timeline if timeline.step < DAY else Timeline(frequency="D")
-    if timeline.step >= DAY:
-        return Timeline(frequency="B", calendar=None if calendar == "24/5" else calendar)
-    if timeline.step < 60 * SECOND:
-        raise UserError("Bars shorter than a minute are not supported. Resample them first.")
-    # Vendors stamp a bar with its start or its end, so the data says which minutes have one.
-    zone = timeline.timezone and exchange(calendar).timezone
-    clock = Timeline(frequency=timeline.frequency, timezone=zone).local(times)
-    counts = (clock.hour * 60 + clock.minute).value_counts()
-    bars = tuple(sorted(counts.index[counts >= 0.2 * counts.max()].tolist()))
-    return Timeline(frequency=timeline.frequency, calendar=calendar, timezone=zone, bars=bars)
-
-
-def _midnight(time: pd.Timestamp, timeline: Timeline) -> pd.Timestamp:
-    local = timeline.local(pd.DatetimeIndex([time]))[0]
-    return time - (local - local.normalize())
-
-
-def _anchor(times: pd.DatetimeIndex, timeline: Timeline) -> pd.Timestamp:
-    epoch, step = pd.Timestamp(0).as_unit("us"), timeline.step
-    frequency = pd.tseries.frequencies.to_offset(timeline.frequency)
-    if step > DAY and not isinstance(frequency, pd.offsets.Tick | pd.offsets.Day):
-        # Of every second month, say, the rows show which.
-        roll = (
-            frequency.base.rollback
-            if _stamps_starts(timeline.frequency)
-            else frequency.base.rollforward
-        )
-        periods = pd.date_range(roll(times[0]), roll(times[-1]), freq=frequency.base)
-        phases = periods.get_indexer(pd.DatetimeIndex(map(roll, times[-200:]))) % frequency.n
-        return periods[np.bincount(phases).argmax()]
-    phases = ((times - epoch) % step).value_counts()
-    if phases.iloc[0] > len(times) / 2:
-        return epoch + phases.index[0]
-    # The mean of phases, taken round the circle, rounded as far as the wobble allows.
-    turn = np.angle(np.exp(2j * np.pi * ((times - epoch) % step / step).to_numpy()).mean())
-    return epoch + round(turn / (2 * np.pi) * 12) * step / 12
 
 
 def check_size(timeline: Timeline, times: pd.DatetimeIndex, series: int, gathers: bool) -> None:

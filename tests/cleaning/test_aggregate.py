@@ -74,6 +74,14 @@ def test_columns_have_their_own_methods_and_days_are_local(tmp_path):
     assert values.to_numpy().tolist() == [[48, 23, 11.5]] * 6
 
 
+def test_events_stamped_in_utc_are_summed_by_the_days_of_the_timezone(tmp_path):
+    rows = pd.DataFrame({"time": HOURS.tz_localize("UTC"), "y": (HOURS.hour + 8) // 24 + HOURS.day})
+    values, _ = understood(
+        tmp_path, rows, frequency="D", aggregate="mean", timezone="Asia/Shanghai"
+    )
+    assert values["y"].tolist() == values.index.day.tolist()
+
+
 def test_a_frequency_alone_keeps_the_last_reading_and_says_so(tmp_path):
     rows = events(0).query("store == 'a'").drop_duplicates("time")
     values, profile = understood(tmp_path, rows, frequency="h")

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from ingestion.helpers import crossed
 from markets import MARKET
 from panels import load_panel
 
@@ -57,6 +58,37 @@ api.fit(pd.Series(range(300), pd.date_range("2024-01-01", periods=300)), "ridge"
 assert not {"dagster", "mlflow"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_one_frame_holds_targets_runs_categories_and_attributes():
+    days = pd.date_range("2023-01-01", periods=306, unit="us")
+    rows = crossed(ts=days, store=[1, 2], item=[1, 2]).assign(area=lambda own: own.store * 10)
+    random = np.random.default_rng(0)
+    rows = rows.assign(
+        promo=random.random(len(rows)), sky=random.choice(["sun", "rain"], len(rows))
+    )
+    rows["y"] = (rows.promo * 9 + rows.store).where(rows.ts < days[-6])
+    runs = [
+        pd.DataFrame({"ts": days, "issued_at": days - lead * days.freq, "temp": random.random(306)})
+        for lead in (7, 8)
+    ]
+    settings = SHAPE | {"known_covariates": ["promo", "sky", "temp"]}
+    model = api.fit(pd.concat([rows, *runs]), "ridge", settings=settings)
+    lines = dict(model.profile.describe())
+    assert (lines["Targets"], lines["Static covariates"]) == ("y", "store, item, area")
+    assert (lines["Known covariates"], lines["Issued"][:10]) == ("promo, sky, temp", "612 values")
+    forecast = model.predict()
+    assert forecast.series_id.unique().tolist() == ["1/1/y", "1/2/y", "2/1/y", "2/2/y"]
+    assert forecast.ts.unique().tolist() == list(days[-6:])
+
+
+def test_a_later_frame_is_read_like_the_first_however_little_it_shows():
+    hours = pd.date_range("2024-01-01", "2024-03-29 23:00", freq="h", unit="us")
+    hours = hours[(hours.day_of_week < 5) & (hours.hour >= 8) & (hours.hour < 18)]
+    rows = crossed(ts=hours, store=[1, 2]).assign(y=lambda own: own.ts.dt.hour * own.store)
+    model = api.fit(rows, "naive", settings=SHAPE)
+    forecast = model.predict(rows.query("store == 2")[-30:])
+    assert (set(forecast.series_id), forecast.ts[0]) == ({"2"}, pd.Timestamp("2024-04-01 08:00"))
 
 
 def test_zones_periods_and_doubts_survive(wide):

@@ -121,7 +121,11 @@ def turned(sheet: Sheet, mapping: dict[str, str], format1: bool) -> Sheet:
         if 0 in cells and re.match(r"[^\W\d]", str(sheet.columns[0][0].as_py() or "")):
             del cells[0]  # `V1` holds the ids
         if cells and _is_completed(sheet, axis, cells, mapping):
-            return sheet if format1 and _were_series(sheet, axis, cells) else _unpivoted(sheet, axis, cells)
+            return (
+                sheet
+                if format1 and _were_series(sheet, axis, cells)
+                else _unpivoted(sheet, axis, cells)
+            )
     return sheet
 
 

@@ -106,6 +106,7 @@ def name_rows(table: Table, ids: list[int]) -> tuple[list[str], np.ndarray]:
             continue
         rows, pairs = pd.factorize(rows.astype(np.int64) * len(labels) + own)
         names = [f"{names[pair // len(labels)]}/{labels[pair % len(labels)]}" for pair in pairs]
+    names = ["" if name == "/".join("-" * len(ids)) else name for name in names]
     table.taken.update(ids)
     table.layout.ids = [table.sheet.headers[at] for at in ids]
     table.used.pop("code", None)

@@ -5,15 +5,15 @@ from itertools import chain
 
 import pandas as pd
 
-from cyclecast.assets.cleaning import roles
-from cyclecast.assets.cleaning.aggregate import aggregate, finished_steps
-from cyclecast.assets.cleaning.covariates import write_covariates
-from cyclecast.assets.cleaning.far_dates import LASTS, credible_span
 from cyclecast.assets.cleaning.grid import finish, on_grid, summarise
-from cyclecast.assets.cleaning.owners import Owners, target_owners
 from cyclecast.assets.cleaning.profile import Profile
-from cyclecast.assets.cleaning.roles import FEWEST_ROWS, KNOWN, PAST, STATIC, TARGET
-from cyclecast.assets.cleaning.spacing import choose_grid, hint_at_meters
+from cyclecast.assets.cleaning.regular import roles
+from cyclecast.assets.cleaning.regular.aggregate import aggregate, finished_steps
+from cyclecast.assets.cleaning.regular.covariates import write_covariates
+from cyclecast.assets.cleaning.regular.far_dates import LASTS, credible_span
+from cyclecast.assets.cleaning.regular.owners import Owners, target_owners
+from cyclecast.assets.cleaning.regular.roles import FEWEST_ROWS, KNOWN, PAST, STATIC, TARGET
+from cyclecast.assets.cleaning.regular.spacing import choose_grid, hint_at_meters
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.names import is_listed
 from cyclecast.assets.ingestion.reading import Layout, parse_layouts

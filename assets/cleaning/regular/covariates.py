@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.issues import NEVER, dated_parts, first_overlaps
+from cyclecast.assets.cleaning.regular.issues import NEVER, dated_parts, first_overlaps
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
 from cyclecast.assets.ingestion.settings import SourceSettings
