@@ -285,6 +285,11 @@ def test_a_short_series_in_a_long_table_is_not_mixed_into_another():
     assert reading.rows["series_id"].value_counts().to_dict() == {"a": 60, "b": 5}
 
 
+def test_the_saved_index_of_a_very_wide_frame_dates_it():
+    rows = pd.DataFrame(1.5, DAYS[:2], [f"{600000 + number}.SH" for number in range(90)])
+    assert len(read(rows.to_parquet()).rows) == 180
+
+
 def test_companies_named_like_columns_stay_in_a_wide_file():
     tickers = ["AAPL", "KO", "LOW", "MSFT", "OPEN", "XOM"]
     reading = read(pd.DataFrame(1.5, DAYS, tickers).to_csv())

@@ -64,6 +64,21 @@ def test_no_order_of_columns_or_rows_turns_a_count_or_a_category_into_an_id(colu
     assert sorted(reading.layout.ids) == ["item", "store"] and len(reading.rows) == 120
 
 
+def test_a_slip_in_an_ids_spelling_starts_no_series_unless_both_have_rows_at_once():
+    rows = with_values(crossed(date=DATES, item=["Reë Bîlô-Noçlânö", "milk"]))
+    rows.loc[[1, 3, 5], "item"] = ["Milk", "milk.", "ｍｉｌｋ"]
+    assert set(read(rows.to_csv(index=False)).rows["series_id"]) == {"Reë Bîlô-Noçlânö", "milk"}
+    both = with_values(crossed(date=DATES, key=["aB", "Ab"]))
+    assert read(both.to_csv(index=False)).rows["series_id"].nunique() == 2
+
+
+def test_ids_without_a_value_to_forecast_are_named(tmp_path):
+    rows = with_values(crossed(site=["a", "b", "c"], date=DATES)).assign(temp=np.arange(60) / 2)
+    rows.loc[20:, "y"] = rows.loc[40:, "temp"] = None
+    warnings = understood(tmp_path, rows, known_covariates=["temp"])[1].warnings
+    assert [warning.partition(": ")[2] for warning in warnings] == ["b.", "c."]
+
+
 def test_a_meter_that_replaces_another_carries_on_its_series():
     rows = pd.DataFrame({"date": DATES, "meter": ["old"] * 10 + ["new"] * 10})
     assert set(read(with_values(rows).to_csv(index=False)).rows["series_id"]) == {"y"}

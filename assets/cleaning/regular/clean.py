@@ -54,6 +54,9 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
 
     owners = Owners(targets, layouts)
     statics = _write_statics(store, series[series["role"] == STATIC], owners, settings, before)
+    series.loc[(series["role"] == STATIC) & ~series["column"].isin(statics), "role"] = (
+        "of no series"
+    )
     uses = owners.match(timed).assign(known=lambda own: own["role"] == KNOWN)
     issued = None
     if len(uses):
@@ -75,6 +78,11 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
     steps = grid.searchsorted(summary["last_ts"], "right") - grid.searchsorted(summary["first_ts"])
     profile.gaps = int((steps - summary["row_count"]).clip(lower=0).sum())
     profile.warnings += _warnings(series, strays, last, settings)
+    if strangers := sorted(owners.strangers):
+        profile.warnings.append(
+            f"{len(strangers):,} id(s) have covariates but no value to forecast from: "
+            f"{', '.join(strangers[:10])}."
+        )
     return profile
 
 
@@ -198,7 +206,7 @@ def _warnings(
     if len(later := strays[strays > last]):
         yield (
             f"Rows dated {later.iloc[-1]} lie long after the others, which end at {last}, and are "
-            f"set aside. If the series really resumes there, it is used from its {LASTS}rd time on."
+            f"set aside. If the series really resumes there, it is used once it has {LASTS} times."
         )
     changed = series[
         (series["role"] == STATIC) & (series["changes"] | (series["high"] > series["low"]))

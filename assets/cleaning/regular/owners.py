@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from cyclecast.assets.cleaning.regular.roles import STATIC
 from cyclecast.assets.ingestion.names import plain
 from cyclecast.assets.ingestion.reading import Layout
 from cyclecast.models.errors import UserError
@@ -27,6 +28,7 @@ class Owners:
         self.layouts = layouts
         self.names = pd.Index(targets["owner"].unique())
         self.ids = self._ids_of(targets["column"].iloc[0])
+        self.strangers: set[str] = set()  # ids that have covariates, but no target
         self.keys = _parts(self.names.to_series(), self.ids)
 
     def _ids_of(self, column: str) -> list[str]:
@@ -61,6 +63,7 @@ class Owners:
         if own["owner"].isna().all():
             return own
         if (direct := own["owner"].isin(self.names)).any():
+            self.strangers.update(own["owner"][~direct & (own["role"] != STATIC)])
             return own[direct]
         keys = list(map(plain, ids))
         if not keys or not set(keys) <= set(self.keys):

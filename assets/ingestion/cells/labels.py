@@ -1,5 +1,7 @@
 """Columns of text, as their distinct cells and which of them each row has."""
 
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -34,6 +36,15 @@ def read_labels(column: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     numbers: dict[str, int] = {}
     merged = [numbers.setdefault(_label(cell), len(numbers)) for cell in cells.to_pylist()]
     return list(numbers), rows if len(numbers) == len(cells) else np.array(merged, np.int32)[rows]
+
+
+def usual_spellings(labels: list[str], rows: np.ndarray) -> np.ndarray:
+    """`rows`, with `Bread.` as the commoner `bread`. The same array if no two are so alike."""
+    keys = [unicodedata.normalize("NFKC", label).casefold().rstrip(".") for label in labels]
+    if len(set(keys)) == len(keys):
+        return rows
+    counts = pd.Series(np.bincount(rows, minlength=len(labels)))
+    return counts.groupby(keys).transform("idxmax").to_numpy(np.int32)[rows]
 
 
 def texts(distinct: list[str] | pa.Array, rows: np.ndarray) -> pd.api.extensions.ExtensionArray:

@@ -73,7 +73,9 @@ def to_utf8(data: bytes) -> bytes:
     if data.isascii() and b"\0" not in data:  # spares two copies of a large file
         return data
     encodings = ["utf_8", "gb18030", "utf_16", "cp1252"]
-    match = from_bytes(data, cp_isolation=encodings, threshold=1.0).best()
+    matches = from_bytes(data, cp_isolation=encodings, threshold=1.0)
+    # Accents in UTF-8 are also valid Chinese, which the library may rank higher.
+    match = next((each for each in matches if each.encoding == "utf_8"), matches.best())
     if match is None or "\0" in str(match):
         raise UserError("it is damaged, half-written or not text. Export it again as UTF-8 CSV.")
     return str(match).lstrip("\ufeff").encode()

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from cyclecast.assets.ingestion import limits
 from cyclecast.assets.ingestion.cells.dates import DATE_LIKE
@@ -98,14 +98,14 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that splits the last lines, which are data, and that also splits a header."""
+    """The one that splits the last lines of data, and that also splits a header."""
     sample = [line for line in lines if line.strip()]
 
     def merit(separator: str) -> tuple[bool, bool]:
         if separator not in "".join(sample):
             return False, False
-        rows = [_split(line, separator) for line in sample[-SAMPLE_ROWS:]]
-        widths = {len(row) for row in rows if _is_data(row)}
+        rows = filter(_is_data, (_split(line, separator) for line in sample[::-1]))
+        widths = set(map(len, islice(rows, SAMPLE_ROWS)))
         headed = (_split(line, separator) for line in sample if separator in line)
         return bool(widths), any(len(row) in widths and not _is_data(row) for row in headed)
 

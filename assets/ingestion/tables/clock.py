@@ -24,6 +24,7 @@ from cyclecast.assets.ingestion.tables.time_of_day import with_time_of_day
 
 # Meanings that a column of dates may have by its header, and still date the rows.
 MAY_HOLD_DATES = ("time", "year", "quarter", "month", "week", "day", "period", "joined", "left")
+FIRST_COLUMNS = 60
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,10 @@ def _columns_of_dates(table: Table) -> list[int]:
     found = table.found.items()
     taken = {at for name, positions in found if name not in MAY_HOLD_DATES for at in positions}
     dated = []
-    for position, column in enumerate(table.sheet.columns[:60]):
-        if position in taken or pa.types.is_floating(column.type):
+    for position, column in enumerate(table.sheet.columns):
+        # Past its first columns a wide table has only values, and the index that pandas saved.
+        is_far = FIRST_COLUMNS <= position < len(table.sheet.columns) - 3
+        if is_far or position in taken or pa.types.is_floating(column.type):
             continue
         cells = [str(cell).strip() for cell in column[:20].to_pylist() if cell]
         # A large number passes for a time only where a time is expected.

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.cells.labels import read_labels
+from cyclecast.assets.ingestion.cells.labels import read_labels, usual_spellings
 from cyclecast.assets.ingestion.cells.numbers import read_numbers
 from cyclecast.assets.ingestion.names import ROLES, names_an_id, names_an_owner, plain
+from cyclecast.assets.ingestion.tables.repeats import shared_rows
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
@@ -94,18 +95,19 @@ def search_ids(table: Table, moment: np.ndarray) -> list[int]:
     )
 
 
-def name_rows(table: Table, ids: list[int]) -> tuple[list[str], np.ndarray]:
+def name_rows(
+    table: Table, ids: list[int], moment: np.ndarray | None = None
+) -> tuple[list[str], np.ndarray]:
     """The distinct names in order, with several ids joined by `/`, and which each row has."""
-    names, rows = [""], np.zeros(len(table), np.int32)
-    for number, position in enumerate(ids):
-        labels, own = read_labels(table.sheet.columns[position])
-        if len(ids) > 1:  # so that the name can be taken apart again
-            labels = [label.replace("/", "|") or "-" for label in labels]
-        if number == 0:
-            names, rows = labels, own
-            continue
-        rows, pairs = pd.factorize(rows.astype(np.int64) * len(labels) + own)
-        names = [f"{names[pair // len(labels)]}/{labels[pair % len(labels)]}" for pair in pairs]
+    columns = [read_labels(table.sheet.columns[position]) for position in ids]
+    names, rows = _joined(columns, len(table))
+    tidied = [(labels, usual_spellings(labels, own)) for labels, own in columns]
+    respelled = any(one[1] is not other[1] for one, other in zip(columns, tidied, strict=True))
+    if respelled and moment is not None and not table.precedent.format1:
+        # Two ids that differ only in case are told apart by having rows at the same times.
+        fewer = _joined(tidied, len(table))
+        if shared_rows(fewer[1], moment).sum() == shared_rows(rows, moment).sum():
+            names, rows = fewer
     names = ["" if name == "/".join("-" * len(ids)) else name for name in names]
     table.taken.update(ids)
     table.layout.ids = [table.sheet.headers[at] for at in ids]
@@ -114,6 +116,23 @@ def name_rows(table: Table, ids: list[int]) -> tuple[list[str], np.ndarray]:
         table.used["code"] = ",".join(table.layout.ids)
     ordered, place = np.unique(np.array(names, object), return_inverse=True)
     return ordered.tolist(), place.astype(np.int32)[rows]
+
+
+def _joined(
+    columns: list[tuple[list[str], np.ndarray]], length: int
+) -> tuple[list[str], np.ndarray]:
+    if len(columns) == 1 and np.bincount(columns[0][1], minlength=len(columns[0][0])).all():
+        return columns[0]
+    names, rows = [""], np.zeros(length, np.int32)
+    for labels, own in columns:
+        if len(columns) > 1:  # so that the name can be taken apart again
+            labels = [label.replace("/", "|") or "-" for label in labels]
+        rows, pairs = pd.factorize(rows.astype(np.int64) * len(labels) + own)
+        names = [
+            "/".join(filter(None, [names[pair // len(labels)], labels[pair % len(labels)]]))
+            for pair in pairs
+        ]
+    return names, rows
 
 
 def counts_rows(table: Table, position: int) -> bool:

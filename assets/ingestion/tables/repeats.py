@@ -51,7 +51,7 @@ def without_repeats(
 
 def shared_rows(series: np.ndarray, ts: np.ndarray) -> np.ndarray:
     """[rows] bool: another row has the same time and the same number in `series`."""
-    continues, steps = series[1:] == series[:-1], np.diff(ts.view(np.int64))
+    continues, steps = series[1:] == series[:-1], np.diff(ts.astype(np.int64))
     firsts = series[np.append(True, ~continues)]
     if len(pd.unique(firsts)) == len(firsts):  # each series' rows lie together, so order shows it
         steps = steps[continues]

@@ -38,7 +38,7 @@ class Values:
 
 def read_values(table: Table, clock: Clock) -> Values:
     sheet, dated = table.sheet, clock.moments >= 0
-    owners, owner = name_rows(table, find_ids(table, clock.moments))
+    owners, owner = name_rows(table, find_ids(table, clock.moments), clock.moments)
     unused = {*map(plain, table.vendor.applied), *map(plain, table.vendor.ignored)}
     for position in table.free() if unused else ():
         if plain(sheet.headers[position]) in unused:
@@ -52,7 +52,20 @@ def read_values(table: Table, clock: Clock) -> Values:
         raise UserError(_why_empty(table, values))
     if headers.has_duplicates or "" in headers:
         raise UserError("each column of numbers needs a header of its own. Name them in the file.")
+    if table.alone and len(owners) > 1:
+        _note_ids_without_values(table, values)
     return values
+
+
+def _note_ids_without_values(table: Table, values: Values) -> None:
+    seen = np.zeros(len(values.owners), bool)
+    for read in values.numbers.values():
+        seen[values.owner[~np.isnan(read.values) | read.unreadable]] = True
+        if seen.all():
+            return
+    dated = np.bincount(values.owner[values.dated], minlength=len(seen)) > 0
+    if blank := [values.owners[at] for at in np.flatnonzero(dated & ~seen) if values.owners[at]]:
+        table.notes.append(f"{len(blank):,} id(s) have rows but no value: {', '.join(blank[:10])}.")
 
 
 def _sort(table: Table, values: Values, position: int, read: Numbers) -> None:
