@@ -195,8 +195,7 @@ class _Loader:
                 self._check_kind(attempt.readings, file.key)
                 self.records[file.key] = _described(record, attempt.readings, self.load.id)
                 if file.key in self.known:
-                    misread = old.settings != record.settings
-                    self.covariates.read_again(file.key, old.first_ts if misread else None)
+                    self.covariates.read_again(old, self.records[file.key])
                 self.batch += [(file.key, reading) for reading in attempt.readings]
                 return sum(len(reading.rows) for reading in attempt.readings)
         except OSError as error:

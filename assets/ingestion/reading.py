@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 import pandas as pd
 from pydantic import BaseModel, TypeAdapter
 
+from cyclecast.assets.ingestion.names import names_an_id
 from cyclecast.models.errors import UserError
 
 KEY = ["series_id", "ts", "basis"]
 COVARIATES = "raw_covariates"
+# Roles that reading gives a column, and that later files or cleaning ask for.
+CATEGORY, SPARSE_CATEGORY = "category", "category with blanks"
+ATTRIBUTE = "attribute"  # of a table without dates
+CONSTANT, FLAG, TEXT, COUNTER = "constant", "a flag", "text", "counter"
 
 
 class Layout(BaseModel):
@@ -42,11 +47,18 @@ class Precedent:
     format1: bool = False
 
     def layout_for(self, headers: Iterable[str]) -> Layout | None:
-        """The earlier layout whose ids, and most of whose values, are among these headers."""
+        """The earlier layout that has most values in common, and knows all of these ids."""
         present = set(headers)
-        alike = [layout for layout in self.layouts if present.issuperset(layout.ids)]
-        best = max(alike, key=lambda each: len(present.intersection(each.values)), default=None)
-        return best if best and not present.isdisjoint(best.values) else None
+        alike = [
+            layout
+            for layout in self.layouts
+            if present.issuperset(layout.ids)
+            and not present.isdisjoint(layout.values)
+            and not any(
+                map(names_an_id, present.difference(layout.ids, layout.values, layout.roles))
+            )
+        ]
+        return max(alike, key=lambda each: len(present.intersection(each.values)), default=None)
 
     def remember(self, layout: Layout) -> None:
         if layout not in self.layouts:

@@ -114,6 +114,36 @@ def test_text_is_a_category_and_a_blank_is_no_row(project):
     assert covariates(project)["value"].isna().all()
 
 
+def test_blanks_make_events_of_rare_names_but_not_of_a_frequent_promotion(project):
+    offer, feast = np.resize(["half", None, None, "gift", None], 90), [None] * 90
+    feast[0], feast[29] = "New Year", "Fair"
+    save(project, "a.csv", shops(offer=offer, feast=feast))
+    load(project, known_covariates=["offer", "feast"])
+    assert covariates(project, "offer")["label"].tolist() == ["half", "gift"] * 18
+    assert covariates(project, "feast")["value"].tolist() == [1, *[0] * 28, 1, *[0] * 60]
+
+
+def test_a_table_with_more_ids_is_not_read_like_one_that_shares_a_column(project):
+    save(project, "fuel.csv", shops(is_holiday=False).rename(columns={"sales": "fuel"}))
+    save(project, "sales.csv", pd.concat([shops(is_holiday=False, dept=dept) for dept in (1, 2)]))
+    assert load(project, known_covariates=["fuel"], targets=["sales"]).series_count == 6
+
+
+def test_a_file_that_is_read_again_keeps_its_earlier_runs_and_withdraws_a_lost_column(project):
+    save(project, "load.csv", meter())
+    for issue in HOURS[:48:24]:
+        save(project, "weather.csv", run(issue).assign(issued_at=issue))
+        load(project, known_covariates=["temp"])
+    assert covariates(project)["issued_at"].value_counts().tolist() == [48, 48]
+    for columns in ({"wind": 3.5, "rain": 0.5}, {"wind": 3.5}):
+        save(project, "load.csv", meter().assign(**columns))
+        save(
+            project, "rain.csv", meter(HOURS[:1]).rename(columns={"load": "rain"}).assign(rain=0.5)
+        )
+        load(project, known_covariates=["temp", "wind", "rain"])
+    assert len(covariates(project, "rain")) == 24  # the one day of its own file
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -257,6 +287,14 @@ def test_correcting_a_covariates_history_undoes_the_slip(project):
     found = covariates(project)
     assert found["ts"].tolist() == list(HOURS.delete(7))
     assert (found["value"] == 1.5).all() and found["issued_at"].isna().all()
+
+
+def test_correcting_the_first_day_of_a_list_of_events_undoes_it(project):
+    save(project, "sales.csv", shops())
+    for first in (DAYS[1], DAYS[4]):
+        save(project, "fair.csv", f"{first:%F}\n{DAYS[9]:%F}\n")
+        load(project, known_covariates=["fair"])
+    assert covariates(project).query("value == 1")["ts"].tolist() == [DAYS[4], DAYS[9]]
 
 
 def test_the_history_of_a_deleted_file_follows_its_column_into_another_role(project):

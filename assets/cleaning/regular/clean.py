@@ -16,7 +16,7 @@ from cyclecast.assets.cleaning.regular.roles import FEWEST_ROWS, KNOWN, PAST, ST
 from cyclecast.assets.cleaning.regular.spacing import choose_grid, hint_at_meters
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.names import is_listed
-from cyclecast.assets.ingestion.reading import Layout, parse_layouts
+from cyclecast.assets.ingestion.reading import COUNTER, Layout, parse_layouts
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.storage.cleaning import Cleaning
 from cyclecast.assets.storage.database import insert
@@ -34,10 +34,8 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
     earlier = before.roles if before and before.rows >= FEWEST_ROWS * before.series_count else {}
     series["role"] = roles.assign_roles(series, layouts, settings, earlier, store.format1)
     timed = series[series["role"].isin([KNOWN, PAST])]
-    targets = series[series["role"] == TARGET]
-    targets = targets.assign(owner=target_owners(targets, timed, layouts)).set_index(
-        "series_id", drop=False
-    )
+    targets = series[series["role"] == TARGET].set_index("series_id", drop=False)
+    targets["owner"] = target_owners(targets, timed, layouts)
 
     times = rows.target_times(targets["series_id"])
     first, last = credible_span(times)
@@ -54,13 +52,12 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
 
     owners = Owners(targets, layouts)
     statics = _write_statics(store, series[series["role"] == STATIC], owners, settings, before)
-    series.loc[(series["role"] == STATIC) & ~series["column"].isin(statics), "role"] = (
-        "of no series"
-    )
+    unmatched = (series["role"] == STATIC) & ~series["column"].isin(statics)
+    series.loc[unmatched, "role"] = "its ids name no series"
     uses = owners.match(timed).assign(known=lambda own: own["role"] == KNOWN)
     issued = None
     if len(uses):
-        issued = write_covariates(rows, uses, spans, owners.names, times, timing, settings)
+        issued = write_covariates(rows, uses, spans, owners, times, timing, settings)
     profile = finish(
         store,
         summary,
@@ -77,12 +74,7 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
     grid = timing.timeline.grid(pd.Timestamp(profile.first), pd.Timestamp(profile.last))
     steps = grid.searchsorted(summary["last_ts"], "right") - grid.searchsorted(summary["first_ts"])
     profile.gaps = int((steps - summary["row_count"]).clip(lower=0).sum())
-    profile.warnings += _warnings(series, strays, last, settings)
-    if strangers := sorted(owners.strangers):
-        profile.warnings.append(
-            f"{len(strangers):,} id(s) have covariates but no value to forecast from: "
-            f"{', '.join(strangers[:10])}."
-        )
+    profile.warnings += _warnings(series, strays, last, sorted(owners.strangers), settings)
     return profile
 
 
@@ -139,7 +131,9 @@ def _write_targets(
     """Yields the summary of each group."""
     columns = store.series["series_id"].map(targets["column"])
     if settings.aggregate:
-        methods = store.series["series_id"].map(lambda name: _method(settings, name, targets))
+        methods = columns.map(
+            {name: settings.aggregate_of(name) for name in targets["column"].unique()}
+        )
         whole = timing.timeline.grid(*finished_steps(times, timing)).as_unit("us")
         every = timing.timeline.grid(times["step"].min(), times["step"].max()).as_unit("us")
     for rows in groups:
@@ -155,12 +149,6 @@ def _write_targets(
         rows = rows[["stock", "ts"]].assign(raw_value=rows["value"], factor=1.0)
         store.write("observations", rows)
         yield summarise(rows)
-
-
-def _method(settings: SourceSettings, name: str, targets: pd.DataFrame) -> str | None:
-    """A series that goes by its id alone is listed by its column all the same."""
-    column = targets["column"].get(name, name)
-    return settings.aggregate_of(name if is_listed(name, [column]) else column)
 
 
 def _aggregate_in_words(settings: SourceSettings, targets: pd.DataFrame) -> str | None:
@@ -193,7 +181,7 @@ def _write_statics(
 
 def _column_roles(series: pd.DataFrame, layouts: list[Layout]) -> dict[str, str]:
     read = {header: role for layout in layouts for header, role in layout.roles.items()}
-    read = {header: role for header, role in read.items() if role != "counter"}
+    read = {header: role for header, role in read.items() if role != COUNTER}
     ids = dict.fromkeys((header for layout in layouts for header in layout.ids), "id")
     # Of a column with several roles, that of its targets is the one shown.
     ordered = series.sort_values("role", key=lambda own: own == TARGET, kind="stable")
@@ -201,8 +189,17 @@ def _column_roles(series: pd.DataFrame, layouts: list[Layout]) -> dict[str, str]
 
 
 def _warnings(
-    series: pd.DataFrame, strays: pd.Series, last: pd.Timestamp, settings: SourceSettings
+    series: pd.DataFrame,
+    strays: pd.Series,
+    last: pd.Timestamp,
+    strangers: list[str],
+    settings: SourceSettings,
 ) -> Iterator[str]:
+    if strangers:
+        yield (
+            f"{len(strangers):,} id(s) have covariates but no value to forecast from: "
+            f"{', '.join(strangers[:10])}."
+        )
     if len(later := strays[strays > last]):
         yield (
             f"Rows dated {later.iloc[-1]} lie long after the others, which end at {last}, and are "

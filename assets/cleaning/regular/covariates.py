@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.cleaning.regular.issues import NEVER, dated_parts, first_overlaps
+from cyclecast.assets.cleaning.regular.owners import Owners
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
+from cyclecast.assets.ingestion.reading import SPARSE_CATEGORY, Layout
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.storage.regular import NO_OFFSET, RegularRows
 from cyclecast.models.data.calendars import exchange
@@ -19,7 +21,7 @@ def write_covariates(
     rows: RegularRows,
     uses: pd.DataFrame,
     spans: pd.DataFrame,
-    owners: pd.Index,
+    owners: Owners,
     times: pd.DataFrame,
     timing: Timing,
     settings: SourceSettings,
@@ -38,7 +40,7 @@ def write_covariates(
     rows.give(listed=listed.reset_index())
     steps = times["step"].dropna()
     places = _places(rows, timing, steps.max())
-    events = _event_lists(rows, uses, spans, timeline.step)
+    events = _event_lists(rows, uses, spans, timeline.step, owners.layouts)
     methods = {name: settings.aggregate_of(name, True) or "last" for name in uses["name"].unique()}
     uses = uses.assign(is_event=uses["name"].isin(events), method=uses["name"].map(methods))
     uses.loc[uses["is_event"], "method"] = "last"
@@ -65,7 +67,7 @@ def write_covariates(
             places["ts"] <= spans["last_ts"][spans["series_id"].map(listed["known"])].max()
         ].max()
         grid = timeline.grid(steps.min(), max(steps.max(), last)).as_unit("us")
-        rows.write_zeros(_with_every_owner(uses[uses["is_event"]], owners), grid)
+        rows.write_zeros(_with_every_owner(uses[uses["is_event"]], owners.names), grid)
     if not (overlap or by_name or spans["has_issues"].any()):
         return None
     return _issued(rows, spans["has_issues"].any(), by_name, settings)
@@ -96,7 +98,8 @@ def _require_one_clock(offsets: pd.Series, timing: Timing, format1: bool) -> Non
     zone = timing.timeline.timezone
     if timing.timeline.step >= DAY or format1:
         return
-    if offsets.isna().any() if zone not in (None, "UTC") else not zone and offsets.fillna(0).any():
+    lacking = zone not in (None, "UTC") and offsets.isna().any()
+    if lacking or (zone is None and offsets.fillna(0).any()):
         raise UserError(
             f"The times of the {'targets' if zone else 'covariates'} carry a UTC offset, and those "
             f"of the {'covariates' if zone else 'targets'} do not. Set timezone for the latter, "
@@ -105,7 +108,11 @@ def _require_one_clock(offsets: pd.Series, timing: Timing, format1: bool) -> Non
 
 
 def _event_lists(
-    rows: RegularRows, uses: pd.DataFrame, spans: pd.DataFrame, step: pd.Timedelta
+    rows: RegularRows,
+    uses: pd.DataFrame,
+    spans: pd.DataFrame,
+    step: pd.Timedelta,
+    layouts: list[Layout],
 ) -> list[str]:
     """Known covariates that have rows only when something happens: ones, or the event's name."""
     names = uses[uses["known"]].drop_duplicates("series_id").set_index("series_id")["name"]
@@ -117,7 +124,9 @@ def _event_lists(
             gap = rows.shortest_gap(series.index.tolist())
             each = max(step, min(gap, DAY)) if pd.notna(gap) else step
             length = ((series["last_ts"] - series["first_ts"]) / each + 1).sum()
-            if 2 * own["row_count"].sum() < length:
+            # A column that is often blank, like a type of promotion, is a category all the same.
+            in_a_table = any(layout.roles.get(str(name)) == SPARSE_CATEGORY for layout in layouts)
+            if own["row_count"].sum() < (0.1 if in_a_table else 0.5) * length:
                 events.append(str(name))
         elif labels or own["all_ones"].all():
             events.append(str(name))

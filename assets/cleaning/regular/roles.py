@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion.names import ROLES, names_a_code, names_an_owner, plain, words_of
-from cyclecast.assets.ingestion.reading import Layout
+from cyclecast.assets.ingestion.reading import ATTRIBUTE, CONSTANT, FLAG, TEXT, Layout
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.errors import UserError
 
@@ -69,7 +69,7 @@ def assign_roles(
     has_rows = series["row_count"].notna()
     columns = _column_figures(series)
     # Beside an id or a name, columns are fields of one thing. Otherwise they are its peers.
-    has_ids = any(layout.ids for layout in layouts) or "text" in read_as.values()
+    has_ids = any(layout.ids for layout in layouts) or TEXT in read_as.values()
     usual = {
         name: _usual_role(str(name), own, read_as.get(str(name)), has_ids, earlier.get(str(name)))
         for name, own in zip(columns.index, columns.itertuples(), strict=True)
@@ -125,20 +125,20 @@ def _usual_role(
 ) -> str:
     words, whole_name = words_of(name) or ("",), plain(name)
     # A plant that grows keeps its capacity as an attribute, and a quiet week retires no target.
-    is_shown = own.seen >= FEWEST_ROWS or earlier == "constant"
+    is_shown = own.seen >= FEWEST_ROWS or earlier == CONSTANT
     is_constant = not own.varies and is_shown and earlier != TARGET
-    if earlier == STATIC or (own.different > 1 and (is_constant or read_as == "attribute")):
+    if earlier == STATIC or (own.different > 1 and (is_constant or read_as == ATTRIBUTE)):
         return STATIC
     if not own.has_rows:
-        return "text" if own.varies else "constant"
+        return TEXT if own.varies else CONSTANT
     if whole_name in ROLES["coordinate"] or words[-1] in ROLES["coordinate"]:
         return "a coordinate"
     if (own.whole and names_a_code(name)) or (not own.varies and names_an_owner(name)):
         return "an id"
     is_binary = own.whole and own.low >= 0 and own.high <= 1
     is_switch = is_binary and not set(ROLES["switch"]).isdisjoint([*words, whole_name])
-    if read_as == "flag" or is_switch or (own.whole and words[-1] in ROLES["flag"]):
-        return "a flag"
+    if read_as == FLAG or is_switch or (own.whole and words[-1] in ROLES["flag"]):
+        return FLAG
     if whole_name in ROLES["calendar"] and (own.whole or "decimal" in whole_name):
         return "part of the calendar"
     if whole_name in ROLES["row_number"] and own.whole and own.high - own.low + 1 >= own.seen:
@@ -147,5 +147,5 @@ def _usual_role(
         return "the change of another column"
     named = not set(ROLES["attribute"]).isdisjoint([*words, whole_name])
     if is_constant and (named or own.owners > 1 or (has_ids and own.high != 0)):
-        return "constant"
+        return CONSTANT
     return TARGET

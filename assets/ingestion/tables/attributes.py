@@ -6,15 +6,13 @@ import pandas as pd
 from cyclecast.assets.ingestion.cells.labels import read_labels
 from cyclecast.assets.ingestion.cells.numbers import read_numbers
 from cyclecast.assets.ingestion.names import names_an_id, names_an_owner
-from cyclecast.assets.ingestion.reading import COVARIATES, Reading
+from cyclecast.assets.ingestion.reading import ATTRIBUTE, CONSTANT, COVARIATES, TEXT, Reading
 from cyclecast.assets.ingestion.tables.clock import read_clock
 from cyclecast.assets.ingestion.tables.ids import given_ids, name_rows
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.assets.ingestion.tables.values import Values
 from cyclecast.models.errors import UserError
 
-ATTRIBUTE = "attribute"  # a role: the column of a table without dates
-CONSTANT = "constant"  # for each id, in this file
 MOST_IDS = 1_000_000
 SURE_ROWS = 100  # for each id: a column of numbers that is constant over these is stored once
 
@@ -91,7 +89,7 @@ def take_constants(table: Table, values: Values, owners: list[str]) -> pd.DataFr
             table.leave_out(position, CONSTANT)
             values.numbers.pop(position, None)
         elif is_text:
-            table.leave_out(position, "text")
+            table.leave_out(position, TEXT)
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 

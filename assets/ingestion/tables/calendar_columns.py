@@ -8,11 +8,12 @@ import pandas as pd
 from cyclecast.assets.ingestion.cells.dates import MONTHS, Times, compose, full_year, week_starts
 from cyclecast.assets.ingestion.cells.labels import distinct_texts
 from cyclecast.assets.ingestion.names import words_of
+from cyclecast.assets.ingestion.reading import COUNTER
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
 FIRST_STEP = pd.Timestamp("1970-01-01")
-COUNTER = r"\s*(?:[A-Za-z]_?)?(\d{1,7})(?:\.0)?\s*"
+STEP = r"\s*(?:[A-Za-z]_?)?(\d{1,7})(?:\.0)?\s*"
 
 
 def joined_days(table: Table) -> np.ndarray:
@@ -41,10 +42,10 @@ def joined_days(table: Table) -> np.ndarray:
 def counted_times(table: Table, meaning: str) -> Times | None:
     """Times for a column that counts steps or weeks, or None if it does not."""
     column = table.sheet.columns[table.found[meaning][0]]
-    if not all(re.fullmatch(COUNTER, str(cell)) for cell in column[:20].to_pylist() if cell):
+    if not all(re.fullmatch(STEP, str(cell)) for cell in column[:20].to_pylist() if cell):
         return None
     cells, rows = distinct_texts(column)
-    steps = cells.to_pandas().str.extract(f"^{COUNTER}$")[0].to_numpy(float, na_value=np.nan)
+    steps = cells.to_pandas().str.extract(f"^{STEP}$")[0].to_numpy(float, na_value=np.nan)
     if np.isnan(steps).all():
         return None
     header, settings = table.sheet.headers[table.found[meaning][0]], table.settings
@@ -53,11 +54,11 @@ def counted_times(table: Table, meaning: str) -> Times | None:
         table.position(meaning)
         return Times.naive(week_starts(steps // 100, steps % 100)[rows])
     # Years, Excel's days and 202401 are dates. A later file of a counter may look like them.
-    counted_before = table.earlier and table.earlier.roles.get(header) == "counter"
+    counted_before = table.earlier and table.earlier.roles.get(header) == COUNTER
     if lowest >= 1000 and not (counted_before or settings.first_date):
         return None
     table.position(meaning)
-    table.layout.roles[header] = "counter"
+    table.layout.roles[header] = COUNTER
     start = pd.Timestamp(settings.first_date or FIRST_STEP)
     step = pd.tseries.frequencies.to_offset(settings.frequency or "D")
     try:

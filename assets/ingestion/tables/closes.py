@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name, file_stem, spell_codes
 from cyclecast.assets.ingestion.names import KNOWN, MEANINGS, TICKER, field_in_name, plain
-from cyclecast.assets.ingestion.reading import NotData, Reading
+from cyclecast.assets.ingestion.reading import TEXT, NotData, Reading
 from cyclecast.assets.ingestion.tables import prices
 from cyclecast.assets.ingestion.tables.clock import Clock
 from cyclecast.assets.ingestion.tables.repeats import without_repeats
@@ -76,7 +76,7 @@ def read_closes(table: Table, clock: Clock, values: Values) -> Reading:
     rows = cells.frame([(at, np.flatnonzero(~np.isnan(own))) for at, own in columns])
     rows = rows.reset_index(drop=True)
     for position in values.texts:
-        table.leave_out(position, "text")
+        table.leave_out(position, TEXT)
     if field == "factor":
         rows = rows[rows["value"] > 0].drop(columns="utc_offset")
         rows = without_repeats(table, rows, prices.advice)

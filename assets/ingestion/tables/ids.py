@@ -68,7 +68,7 @@ def search_ids(table: Table, moment: np.ndarray) -> list[int]:
     moment = moment[sample]
     if not len(moment):
         return []
-    coded = [table.position("code")] if _has_code(table, moment) else []
+    coded = table.found["code"][:1] if _has_code(table, moment) else []
     chosen = [_candidate(table, at, sample) for at in coded]
     if table.precedent.format1:
         first = chosen or _first_text(table, sample, moment)
@@ -78,14 +78,12 @@ def search_ids(table: Table, moment: np.ndarray) -> list[int]:
     headers = table.sheet.headers
     unnamed = any(each.has_blanks for each in chosen)
     free = [at for at in _possible(table) if repeating or unnamed or names_an_owner(headers[at])]
+    free = [at for at in free if at not in coded]
     candidates = [each for at in free if _may_be_id(each := _candidate(table, at, sample), moment)]
     if repeating:
         chosen = _extended(table, moment, chosen, candidates)
-    if len(chosen) == 1 and chosen[0].has_blanks:  # regions have no code, but all have a name
-        full = [each for each in candidates if each.is_text and not each.has_blanks]
-        enough = [each for each in full if not _repeats_matter(moment, [each])]
-        wider = [each for each in full if each.is_owner]
-        chosen = enough[:1] or [*chosen, *wider[:1]]
+    if len(chosen) == 1 and chosen[0].has_blanks:
+        chosen = _without_blanks(moment, chosen[0], candidates)
     if table.settings.aggregate or not (repeating or chosen):
         # Loggers that report at times of their own share none, and are still different series.
         chosen = _with_owners(moment, chosen, candidates)
@@ -255,6 +253,15 @@ def _extended(
         if _repeats(moment, others) == _repeats(moment, chosen):
             chosen = others
     return chosen
+
+
+def _without_blanks(
+    moment: np.ndarray, chosen: _Candidate, candidates: list[_Candidate]
+) -> list[_Candidate]:
+    """A region has no country code but a name, and a small country no provinces."""
+    full = [each for each in candidates if each.is_text and not each.has_blanks]
+    enough = [each for each in full if not _repeats_matter(moment, [each])]
+    return enough[:1] or [chosen, *[each for each in full if each.is_owner][:1]]
 
 
 def _density(moment: np.ndarray, columns: list[_Candidate]) -> float:

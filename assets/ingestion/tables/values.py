@@ -10,6 +10,7 @@ import pyarrow as pa
 from cyclecast.assets.ingestion.cells.labels import read_labels
 from cyclecast.assets.ingestion.cells.numbers import Numbers, read_numbers
 from cyclecast.assets.ingestion.names import plain
+from cyclecast.assets.ingestion.reading import CATEGORY, FLAG, SPARSE_CATEGORY
 from cyclecast.assets.ingestion.tables.clock import Clock
 from cyclecast.assets.ingestion.tables.ids import counts_rows, find_ids, name_rows
 from cyclecast.assets.ingestion.tables.melt import Cells
@@ -17,7 +18,6 @@ from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
 ROW_NUMBER = re.compile(r"(?i)|#|unnamed: ?\d+|index|id|no\.?|序号")
-CATEGORY = "category"
 MOST_CODES = 12  # of a category that mixes digits and letters, as 0, a and b
 
 
@@ -72,14 +72,15 @@ def _sort(table: Table, values: Values, position: int, read: Numbers) -> None:
     header = table.sheet.headers[position]
     count = int((~np.isnan(read.values) & values.dated).sum())
     words = int((read.unreadable & values.dated).sum())
-    was_category = table.earlier and table.earlier.roles.get(header) == CATEGORY
+    was_category = table.earlier and table.earlier.roles.get(header) in (CATEGORY, SPARSE_CATEGORY)
     if header in table.settings.timed_covariates and (words or was_category):
         labels, rows = read_labels(table.sheet.columns[position])
         if was_category or words > count or (len(labels) <= MOST_CODES and words > 0.01 * count):
             places = np.array([at if text else np.nan for at, text in enumerate(labels)], "f4")
             values.numbers[position] = Numbers(places[rows], np.zeros(len(rows), bool))
             values.labels[position] = labels
-            table.layout.roles[header] = CATEGORY
+            has_blanks = (np.isnan(values.numbers[position].values) & values.dated).any()
+            table.layout.roles[header] = SPARSE_CATEGORY if has_blanks else CATEGORY
             return
     if words > count or (not count and any(read_labels(table.sheet.columns[position])[0])):
         values.texts.append(position)
@@ -92,7 +93,7 @@ def _sort(table: Table, values: Values, position: int, read: Numbers) -> None:
         if read.unit:
             table.layout.units[header] = read.unit
         if read.yes_or_no:
-            table.layout.roles[header] = "flag"
+            table.layout.roles[header] = FLAG
 
 
 def _why_empty(table: Table, values: Values) -> str:
