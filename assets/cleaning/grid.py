@@ -40,7 +40,9 @@ def finish(
 ) -> Profile:
     """Store the `series` table, and describe it."""
     if series.empty:
-        causes = ", ".join(store.count_set_aside()) or "every session is suspended"
+        causes = ", ".join(store.count_set_aside()) or (
+            "every session is suspended" if kind == "prices" else "no step is complete"
+        )
         raise UserError(f"No rows are left after cleaning: {causes}.")
     store.write("series", series.join(store.series["name"]).rename_axis("stock").reset_index())
     if store.count_set_aside() and len(lost := store.lost_series()):

@@ -76,6 +76,32 @@ def test_a_total_beside_the_months_is_left_out():
     assert len(read(rows.assign(Annual=99).to_csv(index=False)).rows) == 24
 
 
+def test_columns_that_only_sound_like_parts_of_the_time_change_no_date():
+    rows = crossed(date=WEEKS, x=["a", "b", "c"]).assign(
+        period=3, lead_time=48, promo=0.5, y=np.arange(24) / 2
+    )
+    rows["opened"] = rows["x"].map({"a": "2001-01-01", "b": "2002-01-01", "c": "2003-01-01"})
+    reading = read(rows.to_csv(index=False), "data/a.csv", known_covariates=["promo"])
+    assert reading.columns == {"date": "date", "code": "x"} and set(reading.rows["ts"]) == set(
+        WEEKS
+    )
+
+
+@pytest.mark.parametrize("headers", ["time,valid_time", "made_on,time", "init_time,lead_hours"])
+def test_a_run_gives_its_issue_and_its_times_in_several_ways(headers):
+    ahead = ("1", "2") if "lead" in headers else HOURS[1:3]
+    text = f"{headers},temp\n" + "".join(f"{HOURS[0]},{time},5.5\n" for time in ahead)
+    rows = read(text, "data/a.csv", known_covariates=["temp"]).rows
+    assert rows[["issued_at", "ts"]].values.tolist() == [[HOURS[0], time] for time in HOURS[1:3]]
+
+
+def test_of_a_targets_vintages_the_last_is_used_and_the_others_are_counted():
+    reading = read(
+        "date,vintage,gdp\n2024-01-01,2024-05-01,2.5\n2024-01-01,2024-04-01,2.1\n", "data/a.csv"
+    )
+    assert reading.rows["value"].tolist() == [2.5] and reading.rejected[0]["line"].tolist() == [3]
+
+
 def test_numbered_meters_beside_a_date_are_no_years():
     text = "date,2001,2002,2003,2004\n2024-01-06,1,2,3,4\n2024-01-07,1,2,3,4\n"
     assert read(text, "data/a.csv").rows["series_id"].nunique() == 4

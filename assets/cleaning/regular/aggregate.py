@@ -40,11 +40,13 @@ def aggregate(
     rows: pd.DataFrame, method: str, timing: Timing, grid: pd.DatetimeIndex
 ) -> pd.DataFrame:
     """`stock, ts, value` on the grid, from rows sorted by `stock` and `ts`."""
+    if grid.empty:
+        return rows.loc[[], ["stock", "value", "ts"]]
     rows = rows.reset_index(drop=True)
     stock, value = rows["stock"], rows["value"]
     position = pd.Series(_positions(rows["ts"], rows, timing, grid), name="position")
     gap = rows["ts"].groupby(stock).diff()
-    usual = gap.groupby(stock).transform("median")
+    usual = gap.groupby(stock).transform("median").fillna(timing.timeline.step)
     weight = rows["volume"].fillna(1.0)
     is_even = ((gap - usual).abs() <= usual / 10).groupby(stock).transform("sum") >= EVEN * (
         gap.groupby(stock).transform("count")
@@ -75,7 +77,7 @@ def aggregate(
         )
         # A meter's reading stands until its next is due, which may be some steps away.
         usual_steps = usual.groupby(stock).first() / timing.timeline.step
-        until_due = np.ceil(usual_steps.fillna(1)) - 1 if method == "last" else 0
+        until_due = np.ceil(usual_steps) - 1 if method == "last" else 0
         reach = holds.mask(is_metered.groupby(stock).first(), until_due)
         cells = _filled(cells, reach.astype(int), len(grid), zeros=method == "sum")
     cells = cells[cells["position"].between(0, len(grid) - 1) & cells["value"].notna()]

@@ -48,7 +48,7 @@ def clean_regular(store: Cleaning, settings: SourceSettings, before: Profile | N
     summary = pd.concat(
         _write_targets(store, chain([sample], groups), targets, times, timing, settings)
     )
-    summary["owner"] = store.series["series_id"].map(targets["owner"])
+    summary["owner"] = store.series["series_id"][summary.index].map(targets["owner"])
 
     owners = Owners(targets, layouts)
     statics = _write_statics(store, series[series["role"] == STATIC], owners, settings, before)

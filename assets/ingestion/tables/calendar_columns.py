@@ -35,7 +35,9 @@ def joined_days(table: Table) -> np.ndarray:
             "q" in "".join(table.labels("period")[0]).lower(),
         )
         del found["period"]
-        return compose(year, 3 * part - 2 if is_quarter or np.nanmax(part) == 4 else part, first)
+        return compose(
+            year, 3 * part - 2 if is_quarter or np.nanmax(part, initial=0) == 4 else part, first
+        )
     return compose(year, first, first)
 
 
@@ -62,7 +64,7 @@ def counted_times(table: Table, meaning: str) -> Times | None:
     start = pd.Timestamp(settings.first_date or FIRST_STEP)
     step = pd.tseries.frequencies.to_offset(settings.frequency or "D")
     try:
-        times = pd.date_range(start - step, periods=int(np.nanmax(steps)) + 1, freq=step, unit="us")
+        times = pd.date_range(start - step, periods=int(np.nanmax(steps)) + 2, freq=step, unit="us")
     except (ValueError, OverflowError):
         raise UserError(f"{header!r} counts more steps than a calendar holds.") from None
     if not settings.first_date:

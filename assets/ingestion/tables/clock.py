@@ -143,31 +143,30 @@ def _lateness(header: str) -> int:
 
 def _with_issue(table: Table, times: Times, others: list[int]) -> tuple[Times, Times | None]:
     """The rows' own times, and when each was issued if a column says so."""
-    found, headers = table.found, table.sheet.headers
-    listed = bool(table.settings.timed_covariates)
-    if (
-        listed
-        and "lead" in found
-        and found.get("issued_at", found.get("date")) == found.get("date")
-    ):
+    found, settings = table.found, table.settings
+    if "issued_at" in found and found["issued_at"] == found.get("date"):
+        if "lead" not in found or not settings.timed_covariates:
+            return times, None
         ahead = (table.numbers(["lead"])["lead"].values * 3600).round().astype("m8[s]")
-        table.used["issued_at"] = table.used.pop("date", "")
+        table.used["issued_at"] = table.used.pop("date")
         return Times(times.wall + ahead, times.offset), times
-    if "issued_at" in found and found["issued_at"] != found.get("date"):
+    if settings.aggregate and not settings.timed_covariates:  # invoices have an issue date too
+        return times, None
+    if "issued_at" in found:
         return times, _read(table, table.position("issued_at"))
-    # Under any headers, of two times that each repeat the earlier is when a forecast was made.
-    for position in others if table.settings.known_covariates else ():
-        if _lateness(headers[position]) == 1 or zone_in(headers[position]):
+    for position in others if settings.known_covariates and "date" in found else ():
+        words = set(words_of(table.sheet.headers[position]))
+        if words.isdisjoint([*ROLES["issue"], *ROLES["valid"]]):
             continue
         other = _read(table, position)
-        leads = pd.Series(other.wall - times.wall).dropna()
-        if leads.nunique() > 2 and min((leads > "0s").mean(), (leads < "0s").mean()) < 0.05:
+        if (other.wall > times.wall).mean() > 0.5:  # `valid_time`, beside the `time` of a run
+            found["issued_at"], found["date"] = found["date"], [position]
+            times, other = other, times
+        else:
             found["issued_at"] = [position]
-            if (leads > "0s").mean() > 0.5:
-                found["issued_at"], found["date"] = found["date"], [position]
-                times, other = other, times
-            table.position("date"), table.position("issued_at")
-            return times, other
+        table.position("date")
+        table.position("issued_at")
+        return times, other
     return times, None
 
 

@@ -113,7 +113,17 @@ def _settle_repeats(
         key = ["series_id", "ts"]
         issued = rows["issued_at"].fillna(pd.Timestamp("1000-01-01"))
         latest = issued.groupby([rows[name] for name in key]).transform("max")
-        rows = rows[covariate | (issued == latest)]
+        newest = (
+            rows["value"]
+            .where(issued == latest)
+            .groupby([rows[name] for name in key])
+            .transform("last")
+        )
+        outdated = ~covariate & (issued != latest)
+        table.reject(
+            rows, (outdated & (rows["value"] != newest)).to_numpy(), "a later issue revises it"
+        )
+        rows = rows[~outdated]
     if table.settings.aggregate:
         rows = _combined(rows, cells, headers, table.settings)
     else:

@@ -31,8 +31,9 @@ def with_time_of_day(table: Table, days: Times) -> Times:
     if sample.isdigit():
         numbers = pd.to_numeric(cells.to_pandas(), errors="coerce").to_numpy(float)
         numbered = plain(table.sheet.headers[position]) in MEANINGS["period"]
-        if meaning == "period" and len(pd.unique(days.wall)) > len(table) / 2:
-            return days  # one row a day, so it counts something else
+        known = table.earlier and table.earlier.period_minutes
+        if meaning == "period" and not known and not _divides_days(days.wall, rows):
+            return days  # a fiscal period, say
         if (numbered or 40 < np.nanmax(numbers) < 100) and not table.precedent.format1:
             table.position(meaning)
             return _with_periods(table, days, numbers[rows], table.sheet.headers[position])
@@ -53,6 +54,11 @@ def with_time_of_day(table: Table, days: Times) -> Times:
     if "minute" in table.found and sample.isdigit() and longest <= 2:
         wall = wall + table.numbers(["minute"])["minute"].values.astype("m8[m]")
     return Times(wall, clock.offset[rows])
+
+
+def _divides_days(days: np.ndarray, periods: np.ndarray) -> bool:
+    some = pd.DataFrame({"day": days[:100_000], "period": periods[:100_000]}).drop_duplicates()
+    return len(some) > 2 * some["day"].nunique()
 
 
 def _are_spans(cells: pa.Array) -> bool:
@@ -78,7 +84,9 @@ def _with_periods(table: Table, days: Times, period: np.ndarray, header: str) ->
         return Times(wall, (wall - utc) / MINUTE)
     length = pd.Series(elapsed + minutes).groupby(days.wall, dropna=False).transform("max")
     on_sunday = pd.DatetimeIndex(days.wall).day_of_week == 6
-    is_last = days.wall == np.nanmax(days.wall)  # which may be unfinished
+    is_last = (
+        days.wall == pd.DatetimeIndex(days.wall).max().to_datetime64()
+    )  # which may be unfinished
     short = (length == 23 * 60).to_numpy() & on_sunday & ~is_last & (elapsed >= 60)
     long = (length == 25 * 60).to_numpy() & (elapsed >= 120)
     elapsed = elapsed + np.select([short, long], [60, -60], 0)

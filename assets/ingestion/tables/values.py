@@ -97,7 +97,7 @@ def _sort(table: Table, values: Values, position: int, read: Numbers) -> None:
 
 
 def _why_empty(table: Table, values: Values) -> str:
-    if not values.dated.any() and "date" in table.found:
+    if not values.dated.any() and "date" in table.found.keys() & table.used.keys():
         cell = table.sheet.columns[table.found["date"][0]][0].as_py()
         return (
             f"the dates under {table.used['date']!r}, such as {cell!r}, cannot be read. Write them "
