@@ -15,7 +15,7 @@ from cyclecast.assets.ingestion.reading import Precedent, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.sheets.containers import to_utf8
 from cyclecast.assets.ingestion.sheets.delimited import read_alike
-from cyclecast.assets.ingestion.tables.prices import FIGURES, read_bars
+from cyclecast.assets.ingestion.tables.prices import FIGURES, read_bars, shape_of
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
@@ -55,13 +55,29 @@ def read_like(
     )
     if not same or whole.rejected:
         return None
-    ends = np.cumsum(counts)
-    starts, ts = ends - counts, whole.rows["ts"].to_numpy()
-    whole.rows["line"] -= np.repeat(starts, counts)
-    spans = (pd.DatetimeIndex(edge.reduceat(ts, starts)) for edge in (np.minimum, np.maximum))
+    return _split(whole, np.array(counts), table.vendor.name)
+
+
+def _split(whole: Reading, counts: np.ndarray, vendor: str) -> list[Reading]:
+    rows, ends = whole.rows, counts.cumsum()
+    starts, ts, codes = ends - counts, rows["ts"].to_numpy(), rows["series_id"].array
+    rows["line"] -= starts.repeat(counts)
+    changes = np.flatnonzero(codes[1:] != codes[:-1]) + 1
+    several = changes.searchsorted(ends) > changes.searchsorted(starts, side="right")
+    firsts, lasts = (
+        pd.DatetimeIndex(edge.reduceat(ts, starts)) for edge in (np.minimum, np.maximum)
+    )
     return [
-        replace(first, rows=whole.rows[start:end], notes=list(first.notes), span=(earliest, latest))
-        for start, end, earliest, latest in zip(starts, ends, *spans, strict=True)
+        replace(
+            whole,
+            rows=rows[start:end],
+            shape=", ".join(filter(None, [vendor, shape_of(stocks, first == last)])),
+            notes=list(whole.notes),
+            span=(first, last),
+        )
+        for start, end, stocks, first, last in zip(
+            starts, ends, several, firsts, lasts, strict=True
+        )
     ]
 
 

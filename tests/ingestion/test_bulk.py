@@ -38,6 +38,12 @@ PLAIN = {
         f"{DAYS[n]:%Y%m%d}.csv",
         f"code,close\n600000,{n + 1}\n000001,9\n",
     ),
+    "several shapes": lambda n: (
+        f"{n}.csv",
+        pd.concat([stock(n), stock(n).assign(code=f"00000{n}.SZ")]).sort_values("date")[
+            : n % 3 + 1
+        ],
+    ),
     "GBK": lambda n: (f"{n}.csv", stock(n).assign(名称="招商银行").to_csv().encode("gbk")),
     "the day's change": lambda number: (f"{number}.csv", with_change(number)),
 }

@@ -102,14 +102,16 @@ def read_bars(table: Table) -> Reading:
             "already, as in Qlib's files. Set adjusted=true or adjusted=false to be sure."
         )
     several = len(codes) > 1 and np.count_nonzero(np.bincount(series[rows.index])) > 1
-    shape = (
-        "one file a stock" if not several else "one file a day" if (ts == ts[0]).all() else "long"
-    )
+    shape = shape_of(several, bool((ts == ts[0]).all()))
     for position in table.free():
         table.leave_out(position, "no use on prices")
     if shared_rows(series, ts).any():
         rows = without_repeats(table, rows, advice)
     return table.reading("prices", rows, shape)
+
+
+def shape_of(several_stocks: bool, one_time: bool) -> str:
+    return "one file a stock" if not several_stocks else "one file a day" if one_time else "long"
 
 
 def advice() -> str:
