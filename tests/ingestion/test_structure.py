@@ -79,6 +79,12 @@ def test_ids_without_a_value_to_forecast_are_named(tmp_path):
     assert [warning.partition(": ")[2] for warning in warnings] == ["b.", "c."]
 
 
+@pytest.mark.parametrize("code", ["store", "item,store", ["store", "item"]])
+def test_ids_that_are_given_get_what_else_they_need(code):
+    reading = read(with_values(IDS["store,item"]).to_csv(index=False), columns={"code": code})
+    assert sorted(set(reading.rows["series_id"])) == ["1/1", "1/2", "2/1", "2/2"]
+
+
 def test_a_meter_that_replaces_another_carries_on_its_series():
     rows = pd.DataFrame({"date": DATES, "meter": ["old"] * 10 + ["new"] * 10})
     assert set(read(with_values(rows).to_csv(index=False)).rows["series_id"]) == {"y"}

@@ -33,11 +33,13 @@ class _Candidate:
 def find_ids(table: Table, moment: np.ndarray) -> list[int]:
     """The positions of the ids. `moment` numbers each row's time, and is -1 where it has none."""
     given = given_ids(table)
-    if given is not None:
+    if given == [] or (given and table.settings.aggregate):
         return given
-    if table.earlier:
-        return [table.sheet.headers.index(header) for header in table.earlier.ids]
-    return search_ids(table, moment)
+    earlier = list(map(table.sheet.headers.index, table.earlier.ids)) if table.earlier else None
+    if earlier is not None and set(earlier) >= set(given or ()):
+        return earlier
+    found = search_ids(table, moment, given)  # `store` may need `item` beside it
+    return found if set(found) >= set(given or ()) else given or []
 
 
 def given_ids(table: Table) -> list[int] | None:
@@ -62,13 +64,13 @@ def given_ids(table: Table) -> list[int] | None:
     return list(found.values()) or None
 
 
-def search_ids(table: Table, moment: np.ndarray) -> list[int]:
-    """Starts from the column whose header means a code, and adds what removes the most repeats."""
+def search_ids(table: Table, moment: np.ndarray, given: list[int] | None = None) -> list[int]:
+    """Starts from those given, or one whose header means a code, and adds what removes repeats."""
     sample = _sample(moment)
     moment = moment[sample]
     if not len(moment):
         return []
-    coded = table.found["code"][:1] if _has_code(table, moment) else []
+    coded = given or (table.found["code"][:1] if _has_code(table, moment) else [])
     chosen = [_candidate(table, at, sample) for at in coded]
     if table.precedent.format1:
         first = chosen or _first_text(table, sample, moment)

@@ -102,7 +102,7 @@ def read_bars(table: Table) -> Reading:
             "already, as in Qlib's files. Set adjusted=true or adjusted=false to be sure."
         )
     several = len(codes) > 1 and np.count_nonzero(np.bincount(series[rows.index])) > 1
-    shape = shape_of(several, bool((ts == ts[0]).all()))
+    shape = shape_of(bool(several), bool((ts == ts[0]).all()))
     for position in table.free():
         table.leave_out(position, "no use on prices")
     if shared_rows(series, ts).any():
