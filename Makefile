@@ -1,14 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# mypy and import-linter cannot follow the remapped folders, so they read a copy laid out as installed.
-AS_INSTALLED = copy=$$(mktemp -d) && trap 'rm -r $$copy' EXIT && cp -pR pipeline $$copy/cyclecast && cp -pR assets models $$copy/cyclecast
+LINKED := build/linked
 
 # Nothing is compiled on installing, so what is imported must be allowed to keep its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run ui test pytest lint types
+.PHONY: run ui test pytest lint types links
 
-run: .venv/installed
+run: .venv/installed links
 	$(BIN)/cyclecast run sample
 
 ui: .venv/installed
@@ -20,13 +19,18 @@ test: lint types pytest
 pytest: .venv/installed
 	$(BIN)/pytest -n 3 --dist worksteal
 
-lint: .venv/installed
+lint: .venv/installed links
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(AS_INSTALLED) && PYTHONPATH=$$copy $(BIN)/lint-imports --no-cache
+	PYTHONPATH=$(LINKED) $(BIN)/lint-imports --no-cache
 
-types: .venv/installed
-	$(AS_INSTALLED) && MYPYPATH=$$copy $(BIN)/mypy -p cyclecast
+types: .venv/installed links
+	MYPYPATH=$(LINKED) $(BIN)/mypy -p cyclecast
+
+# Editors, mypy and import-linter cannot follow the remapped folders, so they read these links.
+links:
+	rm -rf $(LINKED) && mkdir -p $(LINKED)/cyclecast
+	ln -s "$(CURDIR)"/pipeline/* "$(CURDIR)/assets" "$(CURDIR)/models" $(LINKED)/cyclecast
 
 .venv/installed:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,14 @@ from typing import Annotated, Any, Self, get_origin
 
 import tomlkit
 from filelock import FileLock
-from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    HttpUrl,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from cyclecast.assets.drafts import write_whole
 from cyclecast.assets.hashing import digest
@@ -29,7 +36,7 @@ NAME = re.compile(r"\w[\w.-]{0,63}")
 OPERATIONAL = {
     *("schedule", "retrain_seconds", "drift", "keep_versions", "webhook", "dask_scheduler"),
     *("paths", "symbols", "database", "database_timeout", "reread_days"),
-    *("forecast_table", "forecast_database"),
+    *("forecast_table", "forecast_database", "keep_trials", "stale_after_days", "mlflow_name"),
 }
 
 
@@ -41,6 +48,9 @@ class DatasetSettings(SourceSettings, Recipe):
     retrain_seconds: float = Field(900, gt=0)
     drift: bool = True
     keep_versions: int = Field(30, ge=1)
+    keep_trials: int = Field(10, ge=1)
+    stale_after_days: float | None = Field(None, ge=0, le=36_500)  # since the last row; 0 is never
+    mlflow_name: str | None = Field(None, pattern=f"^{NAME.pattern}$")  # if not the dataset's own
     dask_scheduler: str | None = None  # such as "tcp://10.0.0.5:8786"
     webhook: Annotated[HttpUrl | None, Field(repr=False)] = None
     forecast_table: str | None = None  # which every live forecast is added to
@@ -54,8 +64,8 @@ class DatasetSettings(SourceSettings, Recipe):
 
     @field_validator("schedule")
     @classmethod
-    def _is_cron(cls, text: str) -> str:
-        if text not in (NIGHTLY, "off"):
+    def _is_cron(cls, text: str, info: ValidationInfo) -> str:
+        if text not in (NIGHTLY, "off") and not info.context:
             import dagster as dg
 
             try:
@@ -79,25 +89,23 @@ class DatasetSettings(SourceSettings, Recipe):
         return Recipe(**{name: getattr(self, name) for name in Recipe.model_fields})
 
 
-def dataset_names(project: Project) -> list[str]:
-    return list(_listed(project) or [SAMPLE])
-
-
 def load_settings(project: Project, name: str, overrides: Iterable[str] = ()) -> DatasetSettings:
     """A dataset's settings, with `key=value` overrides on top."""
-    listed = _listed(project)
-    if name not in listed and name != SAMPLE:
-        known = ", ".join(dataset_names(project))
+    return validate(name, apply_overrides(table_of(listed(project), name), overrides))
+
+
+def table_of(tables: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:
+    if name not in tables and name != SAMPLE:
+        known = ", ".join(tables or [SAMPLE])
         raise UserError(f"There is no dataset named {name!r}. Known: {known}. See `cyclecast add`.")
-    table = listed.get(name, {})
-    if name == SAMPLE and "paths" not in table:
-        table = _sample() | table
-    return validate(name, apply_overrides(table, overrides))
+    table = tables.get(name, {})
+    return _sample() | table if name == SAMPLE and "paths" not in table else table
 
 
-def validate(name: str, table: dict[str, Any]) -> DatasetSettings:
+def validate(name: str, table: dict[str, Any], checked: bool = False) -> DatasetSettings:
+    """A table that was `checked` before needs no Dagster to read its cron line."""
     try:
-        return DatasetSettings.model_validate(table)
+        return DatasetSettings.model_validate(table, context=checked)
     except ValidationError as error:
         raise UserError(f"Settings of {name!r}: {describe_invalid(error)}") from None
 
@@ -109,7 +117,7 @@ def draft_dataset(project: Project, name: str, paths: list[str], overrides: list
         raise UserError(
             "A URL is no path. Read a database with --set database=URL --set query=SQL."
         )
-    table = apply_overrides(_listed(project).get(name, {}), overrides)
+    table = apply_overrides(listed(project).get(name, {}), overrides)
     paths = [*table.get("paths", []), *(_portable(project, path) for path in paths)]
     return table | {"paths": list(dict.fromkeys(paths))}
 
@@ -118,6 +126,10 @@ def save_dataset(project: Project, name: str, table: dict[str, Any]) -> None:
     """Write one dataset's table, keeping the user's comments and other datasets."""
     with _editing(project, name) as saved:
         saved.update({key: value for key, value in table.items() if saved.get(key) != value})
+
+
+def save_overrides(project: Project, name: str, overrides: Iterable[str]) -> None:
+    save_dataset(project, name, apply_overrides(listed(project).get(name, {}), overrides))
 
 
 def save_model_settings(
@@ -194,7 +206,7 @@ def _config_text(project: Project) -> str:
     return project.config_file.read_text(encoding="utf-8-sig")
 
 
-def _listed(project: Project) -> dict[str, dict[str, Any]]:
+def listed(project: Project) -> dict[str, dict[str, Any]]:
     try:
         document = tomllib.loads(_config_text(project))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:

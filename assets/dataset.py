@@ -1,22 +1,25 @@
-"""One dataset, opened: its settings, and the way to its tables, its rows and its models."""
+"""One dataset, opened: its settings, and the way to its tables, rows, models and alerts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Self
 
 from filelock import FileLock, Timeout
 
-from cyclecast.assets.config import DatasetSettings, load_settings
+from cyclecast.assets.config import DatasetSettings
 from cyclecast.assets.hashing import digest
+from cyclecast.assets.health.alerts import Health
+from cyclecast.assets.listing import Listing
 from cyclecast.assets.progress import logger
 from cyclecast.assets.project import Project
 from cyclecast.assets.rows import Rows
 from cyclecast.assets.storage.database import Database
+from cyclecast.assets.storage.ownership import Owner
 from cyclecast.assets.storage.registry import Registry
 from cyclecast.assets.storage.store import Event, Store, Transaction
 from cyclecast.assets.storage.tracking import Tracking
-from cyclecast.assets.webhook import notify
+from cyclecast.models.errors import UserError
 
 
 class Dataset:
@@ -29,25 +32,44 @@ class Dataset:
     ) -> None:
         self.project, self.name = project, name
         self.settings = self.saved_settings = settings  # for this run, and in cyclecast.toml
+        self.settings_problem = ""  # why these are not the settings in that file
+        self.has_settings = True
+        self.say: Callable[[str], None] = logger.info
         self.store = Store(database or project.database, name)
         self.rows = Rows(self.store, settings.device)
-        self.lock = FileLock(project.rows_home / "locks" / f"{digest(name)}.lock")
-        self.say: Callable[[str], None] = logger.info
+        webhook = str(settings.webhook) if settings.webhook and not project.trial else None
+        self.health = Health(project.rows_home, self.rows, webhook, lambda text: self.say(text))
 
     @classmethod
-    def open(cls, project: Project, name: str, overrides: Iterable[str] = ()) -> Self:
-        dataset = cls(project, name, load_settings(project, name, overrides))
-        if overrides:
-            dataset.saved_settings = load_settings(project, name)
+    def open(cls, project: Project, name: str, listing: Listing | None = None) -> Self:
+        """With the saved settings or, while those have a mistake, the last that had none."""
+        dataset = cls.find(listing or Listing(project), name)
+        if not dataset.has_settings:
+            dataset.health.report("settings", "failed", dataset.settings_problem)
+            raise UserError(dataset.settings_problem)
+        return dataset
+
+    @classmethod
+    def find(cls, listing: Listing, name: str) -> Self:
+        """Like `open`, but one that has never had valid settings comes with blank ones."""
+        settings, problem = listing.settings(name)
+        dataset = cls(listing.project, name, settings or listing.bare_settings(name))
+        dataset.settings_problem, dataset.has_settings = problem, settings is not None
         return dataset
 
     @cached_property
     def tracking(self) -> Tracking:
-        return Tracking(self.project.home, self.name, self.project.tracking_uri)
+        project, name = self.project, self.settings.mlflow_name or self.name
+        trial = project.trial.name if project.trial else ""
+        return Tracking(project.home, name, project.tracking_uri, Owner(self.store), trial)
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry(self.tracking)
+        return Registry(self.tracking, Owner(self.store))
+
+    @cached_property
+    def lock(self) -> FileLock:
+        return FileLock(self.project.rows_home / "locks" / f"{digest(self.name)}.lock")
 
     @contextmanager
     def locked(self) -> Iterator[Self]:
@@ -58,9 +80,18 @@ class Dataset:
             self.say(f"Waiting for another run of {self.name} to finish")
             self.lock.acquire()
         try:
+            self.rows.reread()
             yield self
         finally:
             self.lock.release()
+
+    @property
+    def is_busy(self) -> bool:
+        try:
+            with self.lock.acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
 
     @contextmanager
     def recording(self, *events: Event) -> Iterator[Transaction]:
@@ -70,8 +101,7 @@ class Dataset:
             for event in events:
                 transaction.add_event(event)
         for event in events:
-            self.say(event.detail)
-            notify(self.settings.webhook, self.name, event)
+            self.health.announce(event)
 
     def record(self, kind: str, detail: str, version: int | None = None) -> None:
         with self.recording(Event(self.rows.today, kind, detail, version)):

@@ -1,5 +1,6 @@
 """Writes a file whole or not at all."""
 
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.new")
     try:
+        if path.exists():  # which may be private
+            draft.touch(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
         yield draft
         draft.replace(path)
     finally:

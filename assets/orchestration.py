@@ -6,6 +6,7 @@ Assets import their work inside their bodies, so that the definitions load witho
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,25 +14,32 @@ import dagster as dg
 import pandas as pd
 from pydantic import Field
 
+from cyclecast.assets import trials
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.graph import ASSETS, Builds, code_version
+from cyclecast.assets.night.plan import PUBLISH, RESPONSE, TRAIN, Work, train_up_to
+from cyclecast.assets.night.starting import open_for_run, running
 from cyclecast.assets.progress import logger
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import results, tables
+from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PARTITION_TAG = "dagster/partition"
 OpenDataset = dg.ResourceParam[Dataset]
+Result = dg.MaterializeResult | dg.AssetCheckResult
+Body = Callable[[Dataset], Iterator[Result]]
 Step = Callable[[dg.PartitionsDefinition], dg.AssetsDefinition]  # given the datasets
 
 
 def dataset_resource(project: Project) -> dg.ConfigurableResource:
     class DatasetResource(dg.ConfigurableResource):
-        """The run's dataset, locked for the whole run. A snapshot is published at its end."""
+        """The run's dataset, locked for the whole run."""
 
-        set: list[str] = Field(default=[], description="key=value settings, for this run")
+        set: list[str] = Field(default=[], description="key=value settings, which make it a trial")
+        promote: bool = Field(default=False, description="Save them, and put the result live")
 
         @contextmanager
         def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Dataset]:
@@ -39,7 +47,9 @@ def dataset_resource(project: Project) -> dg.ConfigurableResource:
             log, name = context.log, context.run.tags.get(PARTITION_TAG)
             if name is None:
                 raise dg.Failure("Choose a dataset: each one is a partition.")
-            dataset = Dataset.open(project, name, self.set)
+            if self.promote and not set(TRAIN.assets) <= set(work_of(context.run).assets):
+                raise UserError("To promote, run the whole chain, from `raw` to `report`.")
+            dataset = open_for_run(project, name, self.set, self.promote)
             dataset.tracking.tags["dagster_run_id"] = context.run.run_id
 
             def say(message: str) -> None:
@@ -47,24 +57,32 @@ def dataset_resource(project: Project) -> dg.ConfigurableResource:
                 logger.info(message)
 
             dataset.say = say
-            with dataset.locked():
+            with running(dataset, context.run.run_id):
                 yield dataset
-                dataset.store.database.publish_snapshot()
 
     return DatasetResource()
 
 
+def overrides_of(run: dg.DagsterRun) -> list[str]:
+    return _config(run).get("set", [])
+
+
+def work_of(run: dg.DagsterRun) -> Work:
+    whole = {each.job: each.assets for each in (TRAIN, RESPONSE, PUBLISH)}.get(run.job_name, ASSETS)
+    names = [key.to_user_string() for key in run.asset_selection or ()] or whole
+    return Work(run.job_name, tuple(names), _config(run).get("promote", False))
+
+
+def current_work() -> Work:
+    return work_of(dg.AssetExecutionContext.get().run)
+
+
 def stage(
-    *names: str,
-    kinds: Sequence[str] = ("duckdb",),
-    check: dict[str, Any] | None = None,
-    can_subset: bool = False,
-) -> Callable[[Callable[..., Any]], Step]:
+    *names: str, kinds: Sequence[str] = ("duckdb",), check: dict[str, Any] | None = None
+) -> Callable[[Body], Step]:
     """One step that builds these assets. Each paragraph of its docstring describes one."""
 
-    def define(
-        body: Callable[..., Any], partitions: dg.PartitionsDefinition
-    ) -> dg.AssetsDefinition:
+    def define(body: Body, partitions: dg.PartitionsDefinition) -> dg.AssetsDefinition:
         texts = (" ".join(text.split()) for text in (body.__doc__ or "").split("\n\n"))
         specs = [
             dg.AssetSpec(
@@ -73,7 +91,7 @@ def stage(
                 description=text,
                 code_version=code_version(name),
                 kinds=set(kinds),
-                skippable=can_subset,
+                skippable=True,
                 partitions_def=partitions,
                 group_name="cyclecast",
             )
@@ -82,9 +100,50 @@ def stage(
         checks = (
             [dg.AssetCheckSpec(asset=names[0], partitions_def=partitions, **check)] if check else []
         )
-        return dg.multi_asset(specs=specs, check_specs=checks, can_subset=can_subset)(body)
+
+        @dg.multi_asset(name=body.__name__, specs=specs, check_specs=checks, can_subset=True)
+        def step(context: dg.AssetExecutionContext, dataset: OpenDataset) -> Iterator[Result]:
+            if dataset.project.trial:
+                return _run_trial(context, dataset)
+            for result in body(dataset):
+                if isinstance(result, dg.AssetCheckResult):
+                    wanted = bool(context.selected_asset_check_keys)
+                else:
+                    wanted = result.asset_key in context.selected_asset_keys
+                if wanted:
+                    yield result
+
+        return step
 
     return lambda body: partial(define, body)
+
+
+def _run_trial(context: dg.AssetExecutionContext, trial: Dataset) -> None:
+    """The first step builds it all and materialises nothing, since the assets are the live ones."""
+    from cyclecast.assets.night.steps import build
+
+    selected = current_work().assets
+    last = max(
+        (name for name in TRAIN.assets if name in selected),
+        key=TRAIN.assets.index,
+        default="report",
+    )
+    name = f"{trial.name}@{trial.tracking.trial}"
+    trial.say(f"These settings are not saved, so this is the trial {name}. Nothing live changes.")
+    build(trial, train_up_to(last))
+    metadata = {"trial": name, "settings": " ".join(overrides_of(context.run))}
+    scores = {
+        "leaderboard": as_table(results.leaderboard(trial.store)),
+        "all_trials": as_table(
+            trials.compare(Dataset.open(replace(trial.project, trial=None), trial.name))
+        ),
+    }
+    context.log_event(dg.AssetObservation(last, partition=trial.name, metadata=metadata | scores))
+
+
+def _config(run: dg.DagsterRun) -> dict[str, Any]:
+    resources: Any = run.run_config.get("resources", {})
+    return resources.get("dataset", {}).get("config", {})
 
 
 def built(dataset: Dataset, name: str, **metadata: Any) -> dg.MaterializeResult:

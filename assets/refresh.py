@@ -8,16 +8,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cyclecast.assets.cleaning.clean import clean
+from cyclecast.assets.cleaning.strays import INCOMPLETE
+from cyclecast.assets.config import load_settings
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.frames import read_with_profile
 from cyclecast.assets.graph import builds
 from cyclecast.assets.hashing import digest
-from cyclecast.assets.ingestion.files import feed_folder
+from cyclecast.assets.ingestion.files import feed_folder, vanished_paths
 from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.project import Project
-from cyclecast.assets.storage import tables
+from cyclecast.assets.storage import ledger, tables
 from cyclecast.assets.storage.store import Store
+from cyclecast.assets.wording import some, when
 from cyclecast.models.data.panel import Panel
 
 
@@ -26,17 +29,34 @@ def load_files(dataset: Dataset, strict: bool = False) -> str:
     loaded = ingest(dataset.project, dataset.name, dataset.settings, strict)
     for note in loaded.notes:
         dataset.say(note)
-    for kind, reasons in (("failed", loaded.refused), ("stale", loaded.stale)):
-        for reason in reasons:
-            dataset.record(kind, reason)
-    return str(dataset.store.value("SELECT max(load_id) FROM loads WHERE dataset = $dataset"))
+    gone = [
+        f"{path} is gone. Restore it, or take it out of `paths`."
+        for path in vanished_paths(dataset.project, dataset.settings)
+    ]
+    problems = [*gone, *loaded.refused]
+    dataset.health.report("sources", "failed", some(problems, 10, " "), problems)
+    dataset.health.report("feed", "stale", " ".join(loaded.stale))
+    return str(ledger.last_load(dataset.store))
 
 
 @builds("clean", "suspensions")
 def clean_rows(dataset: Dataset) -> str:
     clean(dataset.project, dataset.name, dataset.settings)
-    dataset.rows.forget()
-    return digest(dataset.rows.stamp)
+    dataset.rows.reread()
+    _report_dates_set_aside(dataset)
+    return digest(dataset.rows.cleaned)
+
+
+def _report_dates_set_aside(dataset: Dataset) -> None:
+    """Rows past the last clean one, which a forecast would otherwise have started from."""
+    sql = """SELECT ts, reason, min(file) AS file FROM quarantine
+        WHERE dataset = $dataset AND stage = 'cleaning' AND ts > $today
+        AND (reason = $incomplete OR starts_with(reason, 'dated ')) GROUP BY ALL ORDER BY ALL"""
+    found = dataset.store.query(sql, today=dataset.rows.today, incomplete=INCOMPLETE)
+    texts = [f"{when(row.ts)} in {row.file} ({row.reason})" for row in found.itertuples()]
+    detail = f"Rows are set aside, in `quarantine`: {some(texts)}." if texts else ""
+    kind = "stale" if INCOMPLETE in set(found["reason"]) else "data_fault"
+    dataset.health.report("set aside", kind, detail, texts)
 
 
 def copy_rows(live: Dataset, to: Project) -> None:
@@ -49,9 +69,8 @@ def copy_rows(live: Dataset, to: Project) -> None:
 @contextmanager
 def refreshed(project: Project, name: str, overrides: Iterable[str]) -> Iterator[Dataset]:
     """A copy of the dataset with these settings, loaded and cleaned."""
-    live = Dataset.open(project, name, overrides)
+    live, settings = Dataset.open(project, name), load_settings(project, name, overrides)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        settings = live.settings.model_copy(update={"webhook": None})
         dataset = Dataset(replace(project, trial=Path(folder)), name, settings)
         copy_rows(live, dataset.project)
         load_files(dataset)

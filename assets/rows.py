@@ -11,6 +11,8 @@ import pandas as pd
 
 from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.storage import cleaned, features
+from cyclecast.assets.storage.cleaned import EVER
+from cyclecast.assets.storage.overview import STAMPS
 from cyclecast.assets.storage.store import Store, utc_now
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.panel import Panel
@@ -21,15 +23,12 @@ from cyclecast.models.targets.target import Target
 if TYPE_CHECKING:
     from cyclecast.models.windows.inputs import Inputs
 
-STAMP = """SELECT concat_ws(' ',
-    (SELECT coalesce(max(load_id), 0) FROM loads WHERE dataset = $dataset),
-    (SELECT inputs FROM profiles WHERE dataset = $dataset))"""
-
 
 class Rows:
     def __init__(self, store: Store, device: str = "cpu") -> None:
         self.store, self.device = store, device
         self._inputs: list[Inputs] = []
+        self._given = False
 
     @cached_property
     def profile(self) -> Profile:
@@ -49,9 +48,14 @@ class Rows:
         return pd.Timestamp(last or utc_now())
 
     @property
-    def stamp(self) -> str:
+    def cleaned(self) -> str:
         """Changes whenever rows are loaded or cleaned anew, and needs none of them in memory."""
-        return f"{self.store.value(STAMP)} {self.today}"
+        return self.store.value(f"SELECT stamp FROM ({STAMPS}) WHERE dataset = $dataset") or ""
+
+    @property
+    def stamp(self) -> str:
+        """The same, and from night to night of a replay."""
+        return f"{self.cleaned} {self.today}"
 
     @cached_property
     def panel(self) -> Panel:
@@ -62,14 +66,14 @@ class Rows:
     def fingerprint(self) -> str:
         return self.panel.fingerprint()
 
-    def clean(self, start: datetime = cleaned.EVER, bars: bool = True) -> Panel:
+    def clean(self, start: datetime = EVER, bars: bool = True) -> Panel:
         """As the `clean` table has them."""
         return cleaned.load_panel(self.store.database, self.store.dataset, start, bars)
 
     def history_start(self, last: datetime, rows: int) -> datetime:
         """From when each series has so many rows up to `last`, if those are all that matter."""
         if not self.target.forgets:
-            return cleaned.EVER
+            return EVER
         store = self.store
         return cleaned.history_start(store.database, store.dataset, self.profile, last, rows)
 
@@ -92,16 +96,15 @@ class Rows:
         self._inputs = [inputs, *self._inputs[:1]]
         return inputs
 
-    def forget(self) -> None:
-        """The stored rows have changed."""
-        for name in ("profile", "today", "panel", "fingerprint", "_decomposed"):
-            self.__dict__.pop(name, None)
-        self._inputs.clear()
+    def reread(self) -> None:
+        """The stored rows may have changed. Those that were given to `use` stay."""
+        if not self._given:
+            self._hold(None)
 
     def use(self, panel: Panel) -> None:
         """Work on only these of the stored rows from now on."""
-        self.forget()
-        self.panel, self.today = panel, panel.times[-1]
+        self._given = True
+        self._hold(panel)
 
     @contextmanager
     def recent(self, last: datetime, rows: int, bars: set[str]) -> Iterator[None]:
@@ -109,21 +112,28 @@ class Rows:
 
         All rows are used if they are in memory already, or if only earlier ones have some `bars`.
         """
-        start = cleaned.EVER if "panel" in self.__dict__ else self.history_start(last, rows)
-        if start == cleaned.EVER or not bars <= (recent := self.clean(start)).bars.keys():
+        start = EVER if "panel" in self.__dict__ else self.history_start(last, rows)
+        if start == EVER or not bars <= (recent := self.clean(start)).bars.keys():
             yield
             return
-        self.use(self._screened(recent))
+        self._hold(self._screened(recent))
         try:
             yield
         finally:
-            self.forget()
+            self._hold(None)
 
     @cached_property
     def _decomposed(self) -> features.Decomposed:
         """Blank while `features` is behind the clean rows. A model then works out its own."""
         stored = self.store.state(features.Decomposed)
-        return stored if stored.cleaned == self.store.value(STAMP) else features.Decomposed()
+        return stored if stored.cleaned == self.cleaned else features.Decomposed()
+
+    def _hold(self, panel: Panel | None) -> None:
+        for name in ("profile", "today", "panel", "fingerprint", "_decomposed"):
+            self.__dict__.pop(name, None)
+        self._inputs.clear()
+        if panel:
+            self.panel, self.today = panel, panel.times[-1]
 
     def _screened(self, panel: Panel) -> Panel:
         if not self._decomposed.screen:

@@ -7,6 +7,10 @@ class UserError(Exception):
     """A mistake in the user's data or settings. The message names the cause and the cure."""
 
 
+class ClusterError(UserError):
+    """The workers were lost, which is no model's fault."""
+
+
 class TrainingError(Exception):
     """One model could not be trained. The other candidates carry on."""
 

@@ -2,25 +2,31 @@
 
 `folder` is the project folder, which holds `cyclecast.toml`. `settings` are those of that file;
 dots reach into tables, as in `{"model.semixer.width": 32}`. Mistakes raise `UserError`.
+A function that only reads also takes a trial's name, such as "sh@3" or "sh@last".
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from filelock import Timeout
 
 from cyclecast.assets import config
+from cyclecast.assets import trials as stored_trials
+from cyclecast.assets.checkup import open_alerts
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.delivery import export_to_table
-from cyclecast.assets.forecasts.latest import Issued, latest_forecast
+from cyclecast.assets.forecasts.latest import latest_forecast
+from cyclecast.assets.listing import Listing
 from cyclecast.assets.night import plan
 from cyclecast.assets.project import Project
 from cyclecast.assets.promotion import by_hand, champions
 from cyclecast.assets.storage import cleaned, results, tables
 from cyclecast.assets.storage.registry import Version
+from cyclecast.assets.storage.snapshot import publishing
+from cyclecast.automation import unattended
+from cyclecast.models.data.caveats import with_warnings
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
@@ -49,7 +55,7 @@ def add(
         project, name, list(map(str, paths)), config.as_overrides(settings)
     )
     dataset = Dataset(project, name, config.validate(name, table))
-    with dataset.locked():
+    with dataset.locked(), publishing(project.database):
         if reread:
             ask_to_reread(project, name, dataset.settings)
         is_new = cleaned.load_profile(project.database, name) is None
@@ -61,36 +67,54 @@ def add(
                 tables.forget(dataset.store)
             raise
         config.save_dataset(project, name, table)
-        dataset.store.database.publish_snapshot()
+    Dataset.open(project, name)  # which keeps a copy of the settings
     return dataset.rows.profile
 
 
 def run(
-    name: str, *, to: str | None = None, settings: Settings = None, folder: Folder = "."
+    name: str,
+    *,
+    to: str | None = None,
+    settings: Settings = None,
+    promote: bool = False,
+    folder: Folder = ".",
 ) -> list[str]:
-    """Materialise the chain, or stop once the table `to` is written. Returns the warnings."""
+    """Materialise the chain, or stop once the table `to` is written. Returns the warnings.
+
+    Once there is a champion, `settings` make a trial, whose results are those of `NAME@last`.
+    `promote` saves them instead, and puts the best candidate live.
+    """
     from cyclecast.automation import launch
 
-    overrides = config.as_overrides(settings)
-    return launch.run_job(Project.at(folder), name, plan.train_up_to(to), overrides)
+    name, _, trial = name.partition("@")
+    dataset, overrides = _open(name, folder), config.as_overrides(settings)
+    if trial:
+        overrides = [*stored_trials.find_trial(dataset, trial).overrides, *overrides]
+    config.load_settings(dataset.project, name, overrides)  # a mistake here needs no run
+    if promote and to not in (None, "report"):
+        raise UserError("--promote runs the whole chain, so it takes no --to.")
+    return launch.run_job(dataset, plan.train_up_to(to)._replace(promote=promote), overrides)
 
 
 def night(name: str, *, folder: Folder = ".") -> list[str]:
-    """One night without the daemon: what the schedule would do, then what the sensor would."""
-    from cyclecast.automation import launch
+    """One night without the daemon: what the schedule would do, then what the sensors would."""
+    return unattended.night(Dataset.open(Project.at(folder), name))
 
-    dataset, warnings = _open(name, folder), []
 
-    def run_job(work: plan.Work) -> None:
-        warnings.extend(launch.run_job(dataset.project, name, work))
-        dataset.rows.forget()
+def health(name: str | None = None, *, folder: Folder = ".") -> pd.DataFrame:
+    """The open alerts of a dataset, or of all: `dataset, kind, since, detail`."""
+    listing = Listing(Project.at(folder))
+    rows = [
+        (each, alert.kind, alert.since, alert.detail)
+        for each in ([name] if name else listing.names)
+        for alert in open_alerts(listing, each)
+    ]
+    return pd.DataFrame(rows, columns=["dataset", "kind", "since", "detail"])
 
-    try:
-        plan.run_night(dataset, run_job)
-    except launch.RunFailedError as error:
-        dataset.record("failed", f"The night failed: {error}")
-        raise
-    return warnings
+
+def trials(name: str, *, folder: Folder = ".") -> pd.DataFrame:
+    """The live run and each trial, the last first, with the scores of its best candidate."""
+    return stored_trials.compare(Dataset.open(Project.at(folder), name))
 
 
 def table(name: str, table: str, *, folder: Folder = ".") -> pd.DataFrame:
@@ -122,16 +146,12 @@ def leaderboard(name: str, *, folder: Folder = ".") -> pd.DataFrame:
 
 
 def forecast(name: str, *, folder: Folder = ".") -> pd.DataFrame:
-    """The champion's dated forecast past the last row, issued now if it has not been yet."""
-    dataset = _open(name, folder)
-    latest = latest_forecast(dataset)
-    try:
-        with dataset.lock.acquire(timeout=0):
-            champion = champions.find_champion(dataset)
-            due = Issued(rows=dataset.rows.stamp, run_id=champion.run_id if champion else "")
-            return latest if dataset.store.state(Issued) == due else _reissue(dataset)
-    except Timeout:  # a run is under way, and issues its own
-        return latest
+    """The champion's dated forecast past the last row, issued now if it has not been yet.
+
+    A row that is `stale` rests on an old or suspect reading, and `warning` says how.
+    """
+    unattended.publish(dataset := _open(name, folder))
+    return latest_forecast(dataset)
 
 
 def load(name: str, version: int | None = None, *, folder: Folder = ".") -> "Forecaster":
@@ -153,8 +173,10 @@ def predict(
     chosen = _version(dataset, version)
     forecaster = dataset.registry.load(chosen)
     state = latest_calibration(dataset, chosen.run_id, forecaster)
-    forecasts = forecaster.predict(dataset.rows.panel if rows is None else rows, calibration=state)
-    return forecasts.drop(columns="actual").assign(model=chosen.model, version=chosen.number)
+    stored = rows is None
+    inputs = dataset.rows.inputs(forecaster.design) if stored else forecaster.inputs_from(rows)
+    forecasts = forecaster.predict(inputs, calibration=state).drop(columns="actual")
+    return with_warnings(forecasts, inputs.panel).assign(model=chosen.model, version=chosen.number)
 
 
 def fit(frame: pd.DataFrame, model: str = "auto", *, settings: Settings = None) -> "Fitted":
@@ -172,7 +194,8 @@ def report(
     from cyclecast.report.page import write_report
 
     wanted = [series] if isinstance(series, str) else series
-    return write_report(_open(name, folder), None if out is None else Path(out), wanted)
+    unattended.publish(dataset := _open(name, folder))
+    return write_report(dataset, None if out is None else Path(out), wanted)
 
 
 def explain(
@@ -219,31 +242,24 @@ def models(name: str, *, folder: Folder = ".") -> pd.DataFrame:
 
 def promote(name: str, version: int, *, folder: Folder = ".") -> None:
     """Make a version the champion."""
-    with _open(name, folder).locked() as dataset:
-        champions.follow_alias(dataset)
+    with _changing(name, folder) as dataset:
         by_hand.promote(dataset, version)
-        _reissue(dataset)
 
 
 def rollback(name: str, *, folder: Folder = ".") -> None:
     """Go back to the champion before this one."""
-    with _open(name, folder).locked() as dataset:
-        champions.follow_alias(dataset)
+    with _changing(name, folder) as dataset:
         by_hand.roll_back(dataset)
-        _reissue(dataset)
 
 
 def pin(name: str, version: int | None = None, *, folder: Folder = ".") -> None:
     """Hold the champion, or this version, against every automatic change."""
-    with _open(name, folder).locked() as dataset:
-        champions.follow_alias(dataset)
+    with _changing(name, folder) as dataset:
         by_hand.pin(dataset, version)
-        _reissue(dataset)
 
 
 def unpin(name: str, *, folder: Folder = ".") -> None:
-    with _open(name, folder).locked() as dataset:
-        champions.follow_alias(dataset)
+    with _changing(name, folder) as dataset:
         by_hand.unpin(dataset)
 
 
@@ -294,7 +310,20 @@ def tune(
 
 
 def _open(name: str, folder: Folder) -> Dataset:
-    return Dataset.open(Project.at(folder), name)
+    return stored_trials.open_dataset(Project.at(folder), name)
+
+
+@contextmanager
+def _changing(name: str, folder: Folder) -> Iterator[Dataset]:
+    """The live dataset, for a change of champion that every interface then shows."""
+    if "@" in name:
+        raise UserError(f"{name} is a trial. `cyclecast run {name} --promote` puts it live.")
+    with _open(name, folder).locked() as dataset:
+        champions.follow_alias(dataset)
+        yield dataset
+        with dataset.health.editing() as record:
+            record.in_report = False
+    unattended.publish(dataset, wait=True)
 
 
 def _version(dataset: Dataset, number: int | None) -> Version:
@@ -307,14 +336,3 @@ def _refreshed(name: str, settings: Settings, folder: Folder) -> AbstractContext
     from cyclecast.assets.refresh import refreshed
 
     return refreshed(Project.at(folder), name, config.as_overrides(settings))
-
-
-def _reissue(dataset: Dataset) -> pd.DataFrame:
-    from cyclecast.assets.features.stored import store_features
-    from cyclecast.assets.forecasts.issue import issue_forecasts
-
-    champions.follow_alias(dataset)
-    store_features(dataset)
-    issue_forecasts(dataset)
-    dataset.store.database.publish_snapshot()
-    return latest_forecast(dataset)

@@ -12,6 +12,8 @@ from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
 from cyclecast.assets.frames import read_with_profile
 from cyclecast.assets.progress import progress_bar
+from cyclecast.models.data import screening
+from cyclecast.models.data.caveats import name_suspects, with_warnings
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
@@ -41,7 +43,10 @@ class Fitted:
                     f"The model was fitted on rows {self.panel.timeline.step} apart, and these "
                     f"are {panel.timeline.step} apart."
                 )
-        rows = self.forecaster.predict(panel).drop(columns="actual")
+        inputs = self.forecaster.inputs_from(panel)
+        if frame is not None:
+            _warn_of_suspects(panel, inputs.panel)
+        rows = with_warnings(self.forecaster.predict(inputs).drop(columns="actual"), inputs.panel)
         for column in ("origin", "ts") if zone else ():
             rows[column] = rows[column].dt.tz_localize("UTC").dt.tz_convert(zone)
         return rows
@@ -56,6 +61,7 @@ def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fit
     require_known_models(settings.model, [model])
     design, split = plan(panel, settings)
     inputs = encode(design, panel, pick_device(settings.device))
+    _warn_of_suspects(panel, inputs.panel)
     built = {
         each: Forecaster.build(each, design, settings.seed, settings.model.get(model_name(each)))
         for each in (*BASELINES, model)
@@ -71,6 +77,12 @@ def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fit
         current, _ = built[model].refit(inputs, known, on_step=on_step)
     current.calibrate(inputs, held_out)
     return Fitted(current, pd.DataFrame(scores), settings, panel, profile)
+
+
+def _warn_of_suspects(given: Panel, screened: Panel) -> None:
+    if screened.suspects is not None and screened.suspects.any():
+        listed = screening.suspects(screened.suspects, given.values, given.times, given.series)
+        warnings.warn(name_suspects(listed), stacklevel=4)
 
 
 def _as_panel(

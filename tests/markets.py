@@ -10,6 +10,7 @@ from pathlib import Path
 from cyclecast import api
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.project import Project
+from cyclecast.assets.storage.tables import TABLES
 from cyclecast.models.simulate import Market
 
 KNOWN = 500  # sessions in the first file
@@ -24,7 +25,7 @@ MARKET = Market(
     turnover=0,
     suspension_rate=1 / 1000,
 )
-SETTINGS = {"models": "ridge", "lookback": 16, "horizon": 2}
+SETTINGS = {"models": "ridge", "lookback": 16, "horizon": 2, "stale_after_days": 0}
 
 
 @dataclass
@@ -73,6 +74,23 @@ class Desk:
 
     def events(self, kind):
         return self.table("events").query("kind == @kind")
+
+    def all_that_is_live(self):
+        """Every table, version, alias, alert and Dagster asset, the settings and the report."""
+        import dagster as dg
+
+        dataset, home = self.dataset, self.folder / ".cyclecast"
+        with dg.DagsterInstance.from_config(str(home / "dagster")) as instance:
+            latest = instance.get_latest_materialization_events(instance.get_asset_keys())
+        candidates = map(dataset.tracking.client.get_run, self.table("candidates").run_id)
+        return {
+            "tables": {name: self.table(name).to_csv() for name in TABLES},
+            "versions": (self.call("models").to_csv(), [run.data.metrics for run in candidates]),
+            "alerts": dataset.health.alerts,
+            "assets": {key: event.run_id for key, event in latest.items() if event},
+            "settings": dataset.project.config_file.read_text(),
+            "report": (home / "reports" / f"{self.name}.html").read_text(),
+        }
 
     def champion(self):
         return self.dataset.registry.aliases()["champion"]

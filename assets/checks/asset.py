@@ -39,8 +39,20 @@ def stationary_z(dataset: OpenDataset) -> dg.AssetCheckResult:
     return check_result(problem if len(failed) else "", severity=WARN, metadata=metadata)
 
 
+def readable_sources(dataset: OpenDataset) -> dg.AssetCheckResult:
+    """Every path is there, every file can be read, and the feed or the database answers."""
+    return check_result(dataset.health.detail("sources"))
+
+
+def no_open_alerts(dataset: OpenDataset) -> dg.AssetCheckResult:
+    """Nothing needs a person. `cyclecast health` and the server's `/health` say the same."""
+    details = [alert.detail for alert in dataset.health.alerts.values()]
+    return check_result(" ".join(details), severity=WARN)
+
+
 BLOCKING = {unique_keys: "clean", positive_prices: "clean"}
 WARNING = {explained_jumps: "clean", stationary_z: "features"}
+WARNING |= {readable_sources: "raw", no_open_alerts: "report"}
 
 
 def define_checks(partitions: dg.PartitionsDefinition) -> list[dg.AssetChecksDefinition]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-import dagster as dg
-
-from cyclecast.assets.orchestration import OpenDataset, as_image, built, example_series, stage
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.orchestration import Result, as_image, built, example_series, stage
 from cyclecast.assets.storage.tables import series_rows
 
 
 @stage("clean", "suspensions")
-def clean(dataset: OpenDataset) -> Iterator[dg.MaterializeResult]:
+def clean(dataset: Dataset) -> Iterator[Result]:
     """Observed rows only. Prices are forward-adjusted, with suspended sessions taken out.
 
     Sessions on which a listed stock did not trade.

@@ -7,6 +7,7 @@ import pandas as pd
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.drift.monitor import Monitor
 from cyclecast.assets.drift.residuals import residuals
+from cyclecast.assets.forecasts.latest import Issued
 from cyclecast.assets.origins import nightly_origins
 from cyclecast.assets.storage import ledger, tables
 from cyclecast.assets.storage.store import Event, State
@@ -26,7 +27,7 @@ class Answered(State):
 def watch(dataset: Dataset) -> None:
     """Call with the dataset locked. The monitor's state and its incidents are stored together."""
     store = dataset.store
-    origin, stored = ledger.last_origin(store, dataset.rows.today), store.state(Watched)
+    origin, stored = store.state(Issued).origin, store.state(Watched)
     if origin is None or origin == stored.origin:
         return
     monitor = Monitor.from_json(stored.monitor) if stored.monitor else _seeded(dataset, origin)
@@ -47,7 +48,7 @@ def close_incidents(dataset: Dataset, incidents: pd.DataFrame) -> None:
     dataset.store.save(Answered(event=int(incidents["number"].max())))
 
 
-def _seeded(dataset: Dataset, origin: pd.Timestamp) -> Monitor:
+def _seeded(dataset: Dataset, origin: datetime) -> Monitor:
     """From the backtest of the live model: errors on rows that it had not seen."""
     store = dataset.store
     model = ledger.issued(store, origin).query("role == 'live'")["model"].iloc[0]

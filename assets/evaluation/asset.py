@@ -1,9 +1,10 @@
 """The `backtest` and `metrics` assets."""
 
-import dagster as dg
+from collections.abc import Iterator
 
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.orchestration import (
-    OpenDataset,
+    Result,
     as_image,
     as_table,
     built,
@@ -14,7 +15,7 @@ from cyclecast.assets.storage import results, tables
 
 
 @stage("backtest")
-def backtest(dataset: OpenDataset) -> dg.MaterializeResult:
+def backtest(dataset: Dataset) -> Iterator[Result]:
     """Every candidate's forecast from every test origin, with refits, beside what happened."""
     from cyclecast.assets import plots
     from cyclecast.assets.evaluation.backtest import run_backtests
@@ -23,11 +24,11 @@ def backtest(dataset: OpenDataset) -> dg.MaterializeResult:
     rows, metadata = results.backtest_sample(dataset.store, example_series(dataset)), {}
     if len(rows):
         metadata["plot"] = as_image(plots.backtests(rows, dataset.rows.target.relative))
-    return built(dataset, "backtest", **metadata)
+    yield built(dataset, "backtest", **metadata)
 
 
 @stage("metrics", kinds=("duckdb", "mlflow"))
-def metrics(dataset: OpenDataset) -> dg.MaterializeResult:
+def metrics(dataset: Dataset) -> Iterator[Result]:
     """Scores and verdicts. `skill` is the share of `naive`'s squared error saved."""
     from cyclecast.assets import plots
     from cyclecast.assets.evaluation.verdicts import judge_candidates
@@ -41,4 +42,4 @@ def metrics(dataset: OpenDataset) -> dg.MaterializeResult:
     for table, plot in (("step_metrics", plots.by_step), ("portfolio", plots.portfolios)):
         if len(rows := tables.read_table(store, table)):
             metadata[table] = as_image(plot(rows))
-    return built(dataset, "metrics", **metadata)
+    yield built(dataset, "metrics", **metadata)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets import plots
+from cyclecast.assets.containment import contained
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.evaluation.locks import find_locks
 from cyclecast.assets.evaluation.significance import daily_losses
@@ -18,6 +19,7 @@ from cyclecast.assets.origins import nightly_origins
 from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.storage import ledger, results
 from cyclecast.assets.storage.store import State
+from cyclecast.assets.training.candidates import fail_candidate
 from cyclecast.assets.training.cluster import workers_for
 from cyclecast.models.data.recipe import BACKTEST_SETTINGS
 from cyclecast.models.errors import TrainingError
@@ -62,7 +64,7 @@ def run_backtests(dataset: Dataset) -> str:
             try:
                 backtest.run(forecasters[run], walk, run, sources[run])
             except TrainingError as error:
-                dataset.record("failed", f"The backtest of {forecasters[run].name} failed: {error}")
+                fail_candidate(dataset, forecasters[run].name, f"Its backtest failed: {error}")
     return digest(sources)
 
 
@@ -80,7 +82,8 @@ class _Backtest:
         dataset, name = self.dataset, forecaster.name
         # Rows wait on disk, so that neither memory nor the store's lock is held while predicting.
         with TemporaryDirectory() as folder:
-            scores, tables, state = self._walk(forecaster, walk, Path(folder))
+            with contained():
+                scores, tables, state = self._walk(forecaster, walk, Path(folder))
             self._log(run_id, name, scores, tables)
             tables["backtest_losses"] = daily_losses(tables.pop("origins"), self.inputs.design)
             with dataset.store.write() as transaction:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import dagster as dg
-
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.orchestration import (
-    OpenDataset,
+    Result,
     as_image,
     as_table,
     built,
@@ -25,7 +24,7 @@ ENOUGH_HISTORY = {
 
 
 @stage("suspects", "features")
-def features(dataset: OpenDataset) -> Iterator[dg.MaterializeResult]:
+def features(dataset: Dataset) -> Iterator[Result]:
     """Readings that the earlier rows of their series speak against. Models see gaps instead.
 
     Of the other readings: the one-sided HP trend, the cycle, its trailing σ, and z = cycle / σ.
@@ -43,7 +42,7 @@ def features(dataset: OpenDataset) -> Iterator[dg.MaterializeResult]:
 
 
 @stage("patches", check=ENOUGH_HISTORY)
-def patches(dataset: OpenDataset) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
+def patches(dataset: Dataset) -> Iterator[Result]:
     """The design that all candidates share, and its windows, split 70/15/15 by date."""
     from cyclecast.assets import plots
     from cyclecast.assets.features.patches import NoPlan, store_patches, stored_plan

@@ -3,19 +3,18 @@
 from datetime import datetime
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.graph import builds, code_version
 from cyclecast.assets.hashing import digest
 from cyclecast.assets.overlap import one_ahead
-from cyclecast.assets.rows import STAMP
 from cyclecast.assets.storage import results
 from cyclecast.assets.storage.cleaned import EVER
 from cyclecast.assets.storage.features import Decomposed, checksum, load_suspects
+from cyclecast.assets.storage.store import Event
 from cyclecast.models.data import screening
-from cyclecast.models.data.panel import Panel
+from cyclecast.models.data.caveats import name_suspects
 from cyclecast.models.features.trend import settled_rows
 
 CELLS_PER_PASS = 1_250_000  # bounds the memory
@@ -38,7 +37,7 @@ def store_features(dataset: Dataset) -> str:
         hp_lambda=hp_lambda,
         window=window,
         screen=settings.screen,
-        cleaned=store.value(STAMP),
+        cleaned=rows.cleaned,
         rewritten=profile.rewritten,
         through=profile.last,
     )
@@ -46,7 +45,7 @@ def store_features(dataset: Dataset) -> str:
         done = before.through if _still_holds(dataset, before, now) else EVER
         now.checksum = checksum(store, done, now.through) ^ (0 if done == EVER else before.checksum)
         _add_rows(dataset, now, done)
-        rows.forget()
+        rows.reread()
     return digest(now.method, now.cleaned)
 
 
@@ -65,9 +64,16 @@ def _add_rows(dataset: Dataset, now: Decomposed, done: datetime) -> None:
         start = rows.history_start(done, max(settled_rows(now.hp_lambda), now.window, remembered))
     panel = rows.clean(start, bars=False)
     first = int(panel.times.searchsorted(done, "right"))
-    suspects = pd.DataFrame()
+    reasons = np.zeros(panel.values.shape, np.int8)
+    known = load_suspects(dataset.store, panel)
     if now.screen:
-        panel, suspects = _screened(dataset, panel, first)
+        reasons = rows.target.suspects(panel, None)
+        reasons[:first] = known[:first]  # those were judged on their whole history
+    suspects = screening.suspects(reasons, panel.values, panel.times, panel.series)
+    suspects["reason_code"], is_new = reasons[reasons != 0], known[reasons != 0] == 0
+    detail = f"{name_suspects(suspects[is_new])} The `suspects` table lists them all."
+    events = [Event(rows.today, "data_fault", detail)] if is_new.any() else []
+    panel = panel.without(reasons)
     extent = results.data_extent(dataset.store).set_index("series_id")
     anchor, target = np.log(extent["last_factor"][list(panel.series)].to_numpy()), rows.target
 
@@ -87,19 +93,11 @@ def _add_rows(dataset: Dataset, now: Decomposed, done: datetime) -> None:
 
     size = max(CELLS_PER_PASS // len(panel.times), FEWEST_SERIES)
     parts = (slice(at, at + size) for at in range(0, len(panel.series), size))
-    with dataset.store.write() as transaction:
+    with dataset.recording(*events) as transaction:
         transaction.delete(["anchored_features", "suspect_readings"], "ts > $done", done=done)
         for part in one_ahead(rows_of, parts):
             transaction.insert("anchored_features", part)
-        transaction.insert("suspect_readings", suspects)
+        transaction.insert(
+            "suspect_readings", suspects[suspects["ts"] > done].drop(columns="value")
+        )
         transaction.save(now)
-
-
-def _screened(dataset: Dataset, panel: Panel, first: int) -> tuple[Panel, pd.DataFrame]:
-    """The panel without its suspects, and those from row `first` on. Earlier verdicts stand."""
-    reasons = dataset.rows.target.suspects(panel, None)
-    if first:
-        reasons[:first] = load_suspects(dataset.store, panel)[:first]
-    new = reasons[first:]
-    listed = screening.suspects(new, panel.values[first:], panel.times[first:], panel.series)
-    return panel.without(reasons), listed.drop(columns="value").assign(reason_code=new[new != 0])

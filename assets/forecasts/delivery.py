@@ -21,9 +21,9 @@ class Delivered(State):
 
 
 def deliver(dataset: Dataset) -> None:
-    """Bring `forecast_table` up to date with the ledger. A failure is an event, never an error."""
+    """Bring `forecast_table` up to date with the ledger. A failure is an alert, never an error."""
     if not (due := _due(dataset)):
-        return
+        return dataset.health.clear("delivery")
     from cyclecast.assets.storage.external.writing import append_forecasts
 
     to = _destination(dataset, str(dataset.settings.forecast_table))
@@ -31,8 +31,9 @@ def deliver(dataset: Dataset) -> None:
         count = append_forecasts(dataset.store, to, _in_utc(dataset))
     except Exception as error:  # whatever it is, it must not cost the forecast
         cause = without_secrets(str(error), to.address).rstrip(".")
-        dataset.record("failed", f"{cause}. The forecasts are kept, and the next night sends them.")
-        return
+        detail = f"{cause}. The forecasts are kept, and the next night sends them."
+        return dataset.health.report("delivery", "failed", detail)
+    dataset.health.clear("delivery")
     dataset.store.save(Delivered(what=due))
     if count:
         dataset.say(f"Wrote {count:,} rows of forecasts to the table {to.table}")

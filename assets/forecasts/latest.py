@@ -1,61 +1,59 @@
-"""The latest forecast, and the series that it lacks. Needs no model."""
+"""The live forecast, as every interface shows it. Needs no model."""
+
+from datetime import datetime
 
 import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.health.alerts import Alert, Expected
 from cyclecast.assets.storage import ledger
-from cyclecast.assets.storage.store import Event, State
+from cyclecast.assets.storage.store import State
+from cyclecast.assets.wording import when
 from cyclecast.models.errors import UserError
 
-RECENT_TIMES = 20  # a series that has been silent for longer is delisted or long suspended
-STALE_SHARE = 0.2
+OF_EVERY_ROW = ("late", "outdated")  # the alerts that make a whole forecast stale
 
 
 class Issued(State):
-    """What the latest forecast was made from."""
+    """What the live forecast was made from."""
 
     key = "forecasts"
-    rows: str = ""  # their stamp
+    rows: str = ""  # the stamp of the clean ones
     run_id: str = ""  # of the version
-
-
-class Missing(State):
-    key = "stale"
-    detail: str = ""
+    origin: datetime | None = None
+    expected: Expected | None = None
 
 
 def latest_forecast(dataset: Dataset) -> pd.DataFrame:
-    """The live forecast from the last origin, as last issued."""
-    origin = ledger.last_origin(dataset.store, dataset.rows.today)
-    if origin is None:
+    """A row that is `stale` has the cause in `warning`."""
+    return mark_stale(_last_issue(dataset), dataset.health.alerts)
+
+
+def _last_issue(dataset: Dataset) -> pd.DataFrame:
+    store, issued = dataset.store, dataset.store.state(Issued)
+    if not (origin := issued.origin or ledger.last_origin(store, dataset.rows.today)):
         raise UserError(f"{dataset.name} has no forecast yet. Run `cyclecast run {dataset.name}`.")
-    rows = ledger.issued(dataset.store, origin)
-    return rows[rows["role"] == "live"].drop(columns="role").reset_index(drop=True)
+    rows = ledger.issued(store, origin).query("role == 'live'").drop(columns="role")
+    if issued.origin:  # release 0.1.0 issued an origin in parts
+        rows = rows[rows["issued_at"] == rows["issued_at"].max()]
+    if origin != (today := dataset.rows.today):
+        rows = _warn(rows, f"It is from {when(origin)}, and the rows run to {when(today)}.")
+    return rows.reset_index(drop=True)
 
 
-def stale_series(dataset: Dataset) -> pd.Series:
-    """The last time of each series that had a row lately, but has none at the latest time."""
-    last = _recently_seen(dataset)
-    return last[last < dataset.rows.today]
+def last_of_each(dataset: Dataset, skipped: dict[str, str]) -> pd.DataFrame:
+    """The live forecast, and the last earlier one of each series that it lacks."""
+    live = _last_issue(dataset)
+    older = ledger.latest_of(dataset.store, list(skipped), live["origin"].iloc[0])
+    older = older[list(live)].assign(warning=older["series_id"].map(skipped))
+    return pd.concat([live, older]).sort_values(["series_id", "step"]) if len(older) else live
 
 
-def report_missing_day(dataset: Dataset) -> None:
-    """Record it, once, when much of the latest day is missing."""
-    last = _recently_seen(dataset)
-    stale = last.index[last < dataset.rows.today]
-    if len(stale) <= STALE_SHARE * len(last):
-        return
-    names = ", ".join(stale[:5]) + (" and others" if len(stale) > 5 else "")
-    detail = (
-        f"{len(stale)} of {len(last)} series have no row at "
-        f"{str(dataset.rows.today).removesuffix(' 00:00:00')} and are stale: {names}."
-    )
-    if dataset.store.state(Missing).detail != detail:
-        with dataset.recording(Event(dataset.rows.today, "stale", detail)) as transaction:
-            transaction.save(Missing(detail=detail))
+def mark_stale(rows: pd.DataFrame, alerts: dict[str, Alert]) -> pd.DataFrame:
+    rows = _warn(rows, " ".join(alerts[topic].detail for topic in OF_EVERY_ROW if topic in alerts))
+    return rows.assign(stale=rows["warning"].notna())
 
 
-def _recently_seen(dataset: Dataset) -> pd.Series:
-    step = dataset.rows.profile.timeline.step
-    since = dataset.rows.today - max(RECENT_TIMES * step, pd.Timedelta(days=1))
-    return ledger.last_seen(dataset.store, since, dataset.rows.today)
+def _warn(rows: pd.DataFrame, text: str) -> pd.DataFrame:
+    warning = (rows["warning"].astype("str").fillna("") + f" {text}").str.strip()
+    return rows.assign(warning=warning.mask(warning == ""))

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 import dagster as dg
 
 from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
-from cyclecast.assets.night.plan import Work
-from cyclecast.assets.orchestration import OpenDataset, as_image, as_table, built, stage
+from cyclecast.assets.forecasts.latest import latest_forecast
+from cyclecast.assets.orchestration import Result, as_image, as_table, built, current_work, stage
 from cyclecast.assets.promotion.champions import current_champion
-from cyclecast.assets.storage.tables import series_rows
+from cyclecast.assets.storage.tables import preview, series_rows
+from cyclecast.assets.wording import some
 
 
-@stage("champion", "forecasts", "challengers", kinds=("pytorch", "mlflow"), can_subset=True)
-def live(context: dg.AssetExecutionContext, dataset: OpenDataset) -> Iterator[dg.MaterializeResult]:
+@stage("champion", "forecasts", "challengers", kinds=("pytorch", "mlflow"))
+def live(dataset: Dataset) -> Iterator[Result]:
     """The version that is live. A full run refits the best candidate on recent rows, registers it
     in MLflow, and decides whether it takes over.
 
@@ -27,8 +27,7 @@ def live(context: dg.AssetExecutionContext, dataset: OpenDataset) -> Iterator[dg
     """
     from cyclecast.assets.night.steps import keep_live
 
-    in_run = context.job_def.asset_layer.selected_asset_keys
-    work = Work(context.job_name, tuple(key.to_user_string() for key in in_run))
+    work = current_work()
     keep_live(dataset, work)
     described = {"champion": _champion, "forecasts": _forecasts, "challengers": _challengers}
     yield from (describe(dataset) for name, describe in described.items() if name in work.assets)
@@ -59,7 +58,9 @@ def _forecasts(dataset: Dataset) -> dg.MaterializeResult:
         "forecasts",
         version=int(version),
         origin=str(origin),
-        stale_series=len(stale_series(dataset)),
+        stale_series=latest["series_id"][latest["stale"]].nunique(),
+        warnings=some(latest["warning"].dropna().unique(), separator=" ") or "none",
+        skipped=as_table(preview(dataset.store, "skipped")),
         plot=as_image(plots.fan(history[-max(40, 4 * len(shown)) :], shown)),
         preview=as_table(latest.head(10)),
     )

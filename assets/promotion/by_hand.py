@@ -10,6 +10,7 @@ from cyclecast.assets.promotion.champions import (
     last_existing,
     make_champion,
 )
+from cyclecast.assets.promotion.chosen import Chosen
 from cyclecast.assets.storage.registry import Version
 from cyclecast.models.errors import UserError
 
@@ -44,6 +45,9 @@ def pin(dataset: Dataset, number: int | None = None) -> Version:
 
 
 def unpin(dataset: Dataset) -> None:
+    """If the pin has held off a full run's choice, the next night makes one again."""
     if is_pinned(dataset):
         dataset.registry.set_alias(PINNED, None)
+        if (chosen := dataset.store.state(Chosen)).held_off:
+            dataset.store.save(chosen.model_copy(update={"settings": "", "candidates": ""}))
         dataset.record("unpinned", "The champion may be replaced automatically again.")

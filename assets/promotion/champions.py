@@ -48,13 +48,19 @@ def follow_alias(dataset: Dataset) -> None:
                 dataset, version, *(begun if begun and begun[0] == number else by_hand)[1:]
             )
         except UserError as error:
-            dataset.record("failed", f"The champion alias was moved in MLflow, but {error}")
+            dataset.record("failed", f"The champion alias was moved in MLflow, in vain: {error}")
     if fallback := last_existing(dataset, history.champions):
         make_champion(
             dataset, fallback, "rolled_back", "the champion alias pointed at nothing usable"
         )
-    elif history.champions:  # the registered model was deleted, and its numbers will start again
-        dataset.store.save(ChampionHistory())
+    elif number is not None:
+        dataset.registry.set_alias(CHAMPION, None)
+    if (
+        not fallback and history.champions
+    ):  # the registered model was deleted, and its numbers will start again
+        lost = Event(dataset.rows.today, "outdated", "MLflow no longer has any past champion.")
+        with dataset.recording(lost) as transaction:
+            transaction.save(ChampionHistory())
 
 
 def last_existing(dataset: Dataset, numbers: list[int]) -> Version | None:
@@ -64,14 +70,12 @@ def last_existing(dataset: Dataset, numbers: list[int]) -> Version | None:
 
 def shadows(dataset: Dataset) -> list[tuple[str, Version]]:
     """The versions that forecast beside the champion, and their roles in the ledger."""
-    registry = dataset.registry
     task = current_champion(dataset).tags.get("task")  # fewer steps would be an easier test
-    found = [
-        (PREVIOUS if alias == PREVIOUS else "challenger", registry.version(number))
-        for alias, number in sorted(registry.aliases().items())
-        if alias == PREVIOUS or alias.startswith(CHALLENGER)
+    return [
+        (PREVIOUS if alias == PREVIOUS else "challenger", version)
+        for alias, version in sorted(dataset.registry.aliased().items())
+        if (alias == PREVIOUS or alias.startswith(CHALLENGER)) and version.tags.get("task") == task
     ]
-    return [(role, version) for role, version in found if version.tags.get("task") == task]
 
 
 def challenger_alias(model: str) -> str:

@@ -2,21 +2,21 @@
 
 import ctypes
 import os
-import shutil
 import sys
 import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from contextvars import ContextVar
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pandas as pd
 import pyarrow as pa
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from loky import cpu_count  # which heeds a container's limit
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
@@ -38,6 +38,26 @@ CONFIG: dict[str, Any] = {
 }
 
 _turns: dict[Path, Any] = {}
+_given_up: set[Path] = set()  # a wait for one of these was in vain, so the next is short
+_patience: ContextVar[float | None] = ContextVar("patience", default=None)
+
+
+class Unavailable(UserError):
+    """The store is missing, damaged, or held by another program."""
+
+
+class Busy(Unavailable):
+    """A run of ours has the store for longer than an `impatient` caller waits."""
+
+
+@contextmanager
+def impatient(seconds: float) -> Iterator[None]:
+    """Meanwhile this thread waits no longer than this for any store."""
+    before = _patience.set(seconds)
+    try:
+        yield
+    finally:
+        _patience.reset(before)
 
 
 class Database:
@@ -47,18 +67,17 @@ class Database:
     stream of readers cannot starve a writer. Hold a connection briefly, and never nest two.
     """
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, name: str = "cyclecast") -> None:
         home.mkdir(parents=True, exist_ok=True)
-        self.path = home / "cyclecast.duckdb"
+        self.path = home / f"{name}.duckdb"
         self.snapshot_path = home / "snapshot.duckdb"
-        self._gate = FileLock(home / "cyclecast.gate")
         # The system's file locks do not keep the threads of one process apart.
         self._turn = _turns.setdefault(self.path.resolve(), threading.RLock())
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """One transaction: all of it is stored, or none."""
-        with self._turn, self._gate:
+        with self._waited(self._turn), self._waited(self._gate):
             if not self.path.exists():
                 self._create()
             with self._patiently(self._writer) as connection:
@@ -70,8 +89,8 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        with self._turn, ExitStack() as held:
-            with self._gate:
+        with self._waited(self._turn), ExitStack() as held:
+            with self._waited(self._gate):
                 connection = self._patiently(self._reader, held) if self.path.exists() else None
                 if connection is None or _format(connection) != len(MIGRATIONS):
                     held.close()
@@ -79,6 +98,23 @@ class Database:
                         pass
                     connection = self._patiently(self._reader, held)
             yield connection
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        """Meanwhile the file is whole, and nothing writes to it."""
+        with self._waited(self._turn), self._waited(self._gate):
+            with self.write():  # closing folds the write-ahead log into the file
+                pass
+            yield
+
+    def why_missing(self) -> str:
+        """An empty store in place of a lost one would soon overwrite the only other copy."""
+        if self.path.exists() or not self.snapshot_path.exists():
+            return ""
+        return (
+            f"{self.path} is missing. To restore it, copy {self.snapshot_path.name} to that name. "
+            "To start afresh, move the snapshot away."
+        )
 
     def query(self, sql: str, *parameters: Any) -> pd.DataFrame:
         with self.read() as connection:
@@ -95,24 +131,25 @@ class Database:
         finally:
             connection.execute(f"DETACH {name}")
 
-    def publish_snapshot(self) -> None:
-        """Copy the store for notebooks, which may keep the copy open for as long as they like."""
-        draft = self.snapshot_path.with_suffix(".new")
-        with self._turn, self._gate:
-            try:
-                self.copy_to(draft)
-                with suppress(PermissionError):  # Windows cannot replace a file that is open
-                    draft.replace(self.snapshot_path)
-            finally:
-                draft.unlink(missing_ok=True)
+    @cached_property
+    def _gate(self) -> FileLock:
+        return FileLock(self.path.with_suffix(".gate"))
 
-    def copy_to(self, path: Path) -> None:
-        with self._turn, self._gate:
-            with self.write():  # closing folds the write-ahead log into the file
-                pass
-            shutil.copyfile(self.path, path)
+    @contextmanager
+    def _waited(self, lock: Any) -> Iterator[None]:
+        acquired = False
+        with suppress(Timeout):
+            acquired = lock.acquire(timeout=_patience.get() or -1)
+        if not acquired:
+            raise Busy(f"A run is using {self.path}.")
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _create(self) -> None:
+        if missing := self.why_missing():
+            raise Unavailable(missing)
         # Built aside, because a file cut short by a crash or a full disk would never open again.
         draft = self.path.with_suffix(".new")
         draft.unlink(missing_ok=True)
@@ -131,21 +168,27 @@ class Database:
         return connection
 
     def _patiently(self, connect: Callable[..., Connection], *arguments: Any) -> Connection:
+        seconds = _patience.get() or (1 if self.path in _given_up else LOCK_PATIENCE_SECONDS)
         retrying = Retrying(
             retry=retry_if_exception(_is_busy),
             wait=wait_random(0.005, 0.05),
-            stop=stop_after_delay(LOCK_PATIENCE_SECONDS),
+            stop=stop_after_delay(seconds),
             reraise=True,
         )
         try:
-            return retrying(connect, *arguments)
+            connection = retrying(connect, *arguments)
         except duckdb.Error as error:
             if not _is_busy(error):
-                raise
-            raise UserError(
+                raise Unavailable(f"{self.path} cannot be opened. DuckDB says: {error}") from error
+            if not _patience.get():
+                _given_up.add(self.path)
+            raise Unavailable(
                 f"Another program keeps {self.path} open. Close it, and point notebooks at "
                 f"{self.snapshot_path.name} instead. DuckDB says: {error}"
             ) from error
+        if connect == self._writer:
+            _given_up.discard(self.path)
+        return connection
 
 
 class ScratchDatabase(Database):
@@ -189,15 +232,6 @@ class MemoryDatabase(Database):
         yield self._connection
 
     read = write
-
-
-class Snapshot(Database):
-    """The last published copy. Reading it holds up no run."""
-
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
-        with duckdb.connect(self.snapshot_path, read_only=True, config=CONFIG) as connection:
-            yield connection
 
 
 def insert(connection: Connection, table: str, rows: pd.DataFrame | pa.Table, dataset: str) -> None:

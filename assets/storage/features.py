@@ -78,4 +78,7 @@ def _cells(
             WHERE dataset = ? AND ts BETWEEN ? AND ?""",
             [store.dataset, panel.times[0], panel.times[-1]],
         ).fetchnumpy()
-    return (panel.times.get_indexer(cells["ts"]), cells["place"]), cells
+    row = panel.times.get_indexer(cells["ts"])
+    if (row < 0).any():  # of rows that have since been cleaned onto another grid
+        cells, row = {name: column[row >= 0] for name, column in cells.items()}, row[row >= 0]
+    return (row, cells["place"]), cells

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 LAST_ISSUE = """QUALIFY issued_at = max(issued_at) OVER (
     PARTITION BY role, CASE WHEN role = 'challenger' THEN model END, series_id, origin)"""
 COLUMNS = 'series_id, origin, step, ts, "last", forecast, actual'
+COUNTED = "(FROM outcomes WHERE NOT hindsight)"
 LIVE = "dataset = $dataset AND role = 'live'"
 
 
@@ -30,18 +31,17 @@ def last_issued_at(store: Store) -> datetime | None:
 
 def issued(store: Store, origin: datetime) -> pd.DataFrame:
     """The forecasts of every role from one origin, as last issued."""
-    sql = f"""SELECT * EXCLUDE (dataset, is_price) FROM ledger
+    sql = f"""SELECT * EXCLUDE (dataset, is_price, hindsight) FROM ledger
         WHERE dataset = $dataset AND origin = $origin {LAST_ISSUE} ORDER BY series_id, step"""
     return store.query(sql, origin=origin)
 
 
-def latest_of_each(store: Store, today: datetime) -> pd.DataFrame:
-    """Each series' last live forecast, however old."""
-    sql = f"""WITH live AS NOT MATERIALIZED (FROM ledger WHERE {LIVE} AND origin <= $today)
-        SELECT *, origin < max(origin) OVER () AS stale FROM live
-        SEMI JOIN (SELECT series_id, max(origin) origin FROM live GROUP BY 1)
-        USING (series_id, origin) {LAST_ISSUE} ORDER BY series_id, step"""
-    return store.query(sql, today=today)
+def latest_of(store: Store, series: list[str], through: datetime) -> pd.DataFrame:
+    """The last live forecast of each of these series, however old."""
+    sql = f"""FROM ledger WHERE {LIVE} AND origin <= $through
+            AND series_id IN (SELECT unnest($series::TEXT[]))
+        QUALIFY rank() OVER (PARTITION BY series_id ORDER BY origin DESC, issued_at DESC) = 1"""
+    return store.query(sql, series=series, through=through)
 
 
 def live_versions(store: Store) -> set[int]:
@@ -51,7 +51,7 @@ def live_versions(store: Store) -> set[int]:
 def unscored(store: Store, today: datetime) -> pd.DataFrame:
     """Rows of the origins whose whole horizon has passed, and that `live_losses` still lacks."""
     sql = f"""WITH counted AS (
-            FROM outcomes WHERE dataset = $dataset AND origin > (
+            FROM {COUNTED} WHERE dataset = $dataset AND origin > (
                 SELECT coalesce(max(origin), '-infinity') FROM live_losses WHERE dataset = $dataset)
             {LAST_ISSUE})
         SELECT CASE WHEN role = 'challenger' THEN model ELSE role END AS contender, {COLUMNS}
@@ -60,14 +60,14 @@ def unscored(store: Store, today: datetime) -> pd.DataFrame:
 
 
 def live_outcomes(store: Store, today: datetime) -> pd.DataFrame:
-    sql = f"SELECT {COLUMNS} FROM outcomes WHERE {LIVE} AND ts <= $today {LAST_ISSUE}"
+    sql = f"SELECT {COLUMNS} FROM {COUNTED} WHERE {LIVE} AND ts <= $today {LAST_ISSUE}"
     return store.query(sql, today=today)
 
 
 def live_sums(store: Store, today: datetime, units: dict[str, float], origins: int) -> pd.DataFrame:
     """By origin and step, of the latest origins. Errors are in `units`, or without any returns."""
     sql = f"""WITH counted AS (
-            FROM outcomes WHERE {LIVE} AND ts <= $today AND origin >= (
+            FROM {COUNTED} WHERE {LIVE} AND ts <= $today AND origin >= (
                 SELECT min(origin) FROM (
                     SELECT DISTINCT origin FROM ledger WHERE dataset = $dataset AND origin < $today
                     ORDER BY origin DESC LIMIT {origins:d}))
@@ -95,7 +95,8 @@ def losses(store: Store, since: datetime) -> pd.DataFrame:
 
 def matured(store: Store, after: datetime, today: datetime) -> pd.DataFrame:
     """Live forecasts that matured after `after`, each only up to the next origin: no overlap."""
-    source = f"""FROM outcomes WHERE {LIVE} AND ts > $after AND origin <= $today AND origin >= (
+    source = f"""FROM {COUNTED} WHERE {LIVE} AND ts > $after AND origin <= $today
+        AND origin >= (
             SELECT coalesce(max(origin), '-infinity') FROM ledger WHERE {LIVE} AND origin <= $after)
         {LAST_ISSUE}"""
     return store.query(_up_to_next_origin(source), after=after, today=today)
@@ -113,11 +114,18 @@ def backtest_origins(store: Store, model: str) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(store.query(sql, model=model).origin).sort_values()
 
 
-def last_seen(store: Store, since: datetime, today: datetime) -> pd.Series:
-    """The last time of each series that has a row in this span."""
-    sql = """SELECT series_id, max(ts) ts FROM observations
-        WHERE dataset = $dataset AND ts BETWEEN $since AND $today GROUP BY ALL ORDER BY series_id"""
-    return store.query(sql, since=since, today=today).set_index("series_id")["ts"]
+def last_load(store: Store) -> int:
+    return store.value("SELECT max(load_id) FROM loads WHERE dataset = $dataset")
+
+
+def first_origin_changed(store: Store, load: int | None) -> datetime | None:
+    """The first with an outcome that the loads after this one added, corrected or withdrew."""
+    sql = """SELECT min(origin) FROM ledger WHERE dataset = $dataset AND ts >= (
+        SELECT min(ts) FROM (
+            SELECT ts FROM raw WHERE dataset = $dataset AND load_id > $load
+            UNION ALL
+            SELECT ts FROM revisions WHERE dataset = $dataset AND revised_in_load > $load))"""
+    return store.value(sql, load=load)
 
 
 def calibration(store: Store, run_id: str, today: datetime) -> pd.DataFrame:

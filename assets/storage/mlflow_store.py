@@ -44,6 +44,9 @@ def artifact_root(home: Path) -> str:
 def connect(uri: str) -> "MlflowClient":
     for name, value in QUIET.items():
         os.environ.setdefault(name, value)
+    # A pooled connection would go on using a file that a restore has replaced.
+    if uri.startswith("sqlite:"):
+        os.environ.setdefault("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
     from mlflow import MlflowClient
 
     return MlflowClient(uri, uri)
@@ -62,6 +65,17 @@ def read_aliases(home: Path, name: str) -> dict[str, int]:
     """Without importing MLflow, which takes longer than the commands that only look."""
     sql = "SELECT alias, version FROM registered_model_aliases WHERE name = ? ORDER BY alias"
     return dict(_read(home, sql, name))
+
+
+def read_tags(home: Path, name: str) -> dict[str, str]:
+    return dict(_read(home, "SELECT key, value FROM registered_model_tags WHERE name = ?", name))
+
+
+def read_champions(home: Path) -> dict[str, str]:
+    """The run of each registered model's champion."""
+    sql = """SELECT name, run_id FROM registered_model_aliases
+        JOIN model_versions USING (name, version) WHERE alias = 'champion'"""
+    return dict(_read(home, sql))
 
 
 def read_versions(

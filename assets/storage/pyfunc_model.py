@@ -1,6 +1,7 @@
 """The code of every registered version. MLflow copies this file and runs it on loading."""
 
 import sys
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,17 @@ class ForecasterModel(PythonModel):
         from cyclecast.models.forecaster import Forecaster
 
         self.forecaster = Forecaster.load(folder)
+        if reason := self.forecaster.why_outdated():
+            warnings.warn(f"This version is outdated: {reason}. Retrain it.", stacklevel=2)
 
     def predict(
         self, context: PythonModelContext, model_input: pd.DataFrame, params: Any = None
     ) -> pd.DataFrame:
         """From rows of `series_id, ts, value`, the forecast past their last `ts`."""
-        return self.forecaster.predict(model_input).drop(columns="actual")
+        from cyclecast.models.data.caveats import with_warnings
+
+        inputs = self.forecaster.inputs_from(model_input)
+        return with_warnings(self.forecaster.predict(inputs).drop(columns="actual"), inputs.panel)
 
 
 set_model(ForecasterModel())

@@ -1,18 +1,17 @@
 """A dataset's registered model in MLflow: its versions and their aliases."""
 
-import warnings
-import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from cyclecast import models
+from cyclecast.assets.containment import contained
 from cyclecast.assets.storage import mlflow_store
+from cyclecast.assets.storage.ownership import EMBEDDED, OWNER, Owner
+from cyclecast.assets.storage.packaging import save_pyfunc
 from cyclecast.assets.storage.tracking import Tracking
-from cyclecast.models.errors import UserError
+from cyclecast.models.errors import TrainingError, UserError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -21,20 +20,6 @@ if TYPE_CHECKING:
 
 CHAMPION = "champion"
 WEIGHTS = "model/artifacts/forecaster"
-# cyclecast itself is not among them: each version carries a copy of the code that it needs.
-REQUIREMENTS = (
-    "mlflow",
-    "torch",
-    "numpy",
-    "pandas",
-    "pydantic",
-    "safetensors",
-    "scipy",
-    "bottleneck",
-    "cachetools",
-    "lightgbm",
-    "exchange-calendars",
-)
 
 
 @dataclass(frozen=True)
@@ -61,57 +46,74 @@ class Version:
 
 
 class Registry:
-    def __init__(self, tracking: Tracking) -> None:
-        self.tracking, self.name = tracking, tracking.name
+    """It shows and changes only what the project owns."""
+
+    def __init__(self, tracking: Tracking, owner: Owner) -> None:
+        self.tracking, self.owner = tracking, owner
+        self.name = f"{tracking.name} trial {tracking.trial}" if tracking.trial else tracking.name
         self._loaded: dict[str, Forecaster] = {}
+        self._outdated: dict[str, str] = {}
+        self._is_ours = False
 
     @property
     def client(self) -> "MlflowClient":
         return self.tracking.client
 
+    def claim(self) -> None:
+        """Create the registered model, or make sure that it is this project's."""
+        if (model := self._registered_model()) is None:
+            usage = USAGE.format(name=self.name)
+            self.client.create_registered_model(self.name, {OWNER: self._mark}, usage)
+        else:
+            self._require_ours(model.tags)
+
     def register(
         self, run_id: str, forecaster: "Forecaster", tags: Mapping[str, str], description: str
     ) -> Version:
+        self.claim()
         with TemporaryDirectory() as folder:
             self.tracking.artifacts(run_id).log_artifacts(
-                str(_save_pyfunc(forecaster, Path(folder))), "model"
+                str(save_pyfunc(forecaster, Path(folder))), "model"
             )
-        if self._registered_model() is None:
-            self.client.create_registered_model(self.name, description=USAGE.format(name=self.name))
         source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
         created = self.client.create_model_version(
-            self.name, source, run_id, dict(tags), description=description
+            self.name, source, run_id, {**tags, OWNER: self._mark}, description=description
         )
         return _version(created)
 
     def versions(self) -> list[Version]:
         """Newest first."""
-        if self.tracking.embedded:
-            return [
-                Version(*row) for row in mlflow_store.read_versions(self.tracking.home, self.name)
-            ]
-        found, token = [], None
-        while True:
-            page = self.client.search_model_versions(f"name = '{self.name}'", page_token=token)
-            found += [_version(version) for version in page]
-            if not (token := page.token):
-                return sorted(found, key=lambda version: -version.number)
+        self.aliases()  # which refuses another project's model, and adopts an older one of ours
+        return list(filter(self._made_here, self._all_versions()))
 
     def version(self, number: int) -> Version:
+        found = []
         if self.tracking.embedded:
-            for row in mlflow_store.read_versions(self.tracking.home, self.name, int(number)):
-                return Version(*row)
-        elif number > 0 and (
-            found := _or_none(self.client.get_model_version, self.name, str(number))
-        ):
-            return _version(found)
-        raise UserError(f"{self.name} has no version {number}. See `cyclecast models`.")
+            rows = mlflow_store.read_versions(self.tracking.home, self.name, int(number))
+            found = [Version(*row) for row in rows]
+        elif number > 0:
+            self.aliases()
+            stored = _or_none(self.client.get_model_version, self.name, str(number))
+            found = [_version(stored)] if stored else []
+        if not found:
+            raise UserError(f"{self.name} has no version {number}. See `cyclecast models`.")
+        if not self._made_here(found[0]):
+            raise UserError(f"version {number} of {self.name} was not made by this project.")
+        return found[0]
 
     def aliases(self) -> dict[str, int]:
         if self.tracking.embedded:
+            if not self._is_ours:
+                self._require_ours(mlflow_store.read_tags(self.tracking.home, self.name))
             return mlflow_store.read_aliases(self.tracking.home, self.name)
-        model = self._registered_model()
-        return {alias: int(number) for alias, number in (model.aliases if model else {}).items()}
+        if (model := self._registered_model()) is None:
+            return {}
+        self._require_ours(model.tags)
+        return {alias: int(number) for alias, number in model.aliases.items()}
+
+    def aliased(self) -> dict[str, Version]:
+        own = {version.number: version for version in self.versions()}
+        return {alias: own[number] for alias, number in self.aliases().items() if number in own}
 
     def set_alias(self, alias: str, number: int | None) -> None:
         if number is None:
@@ -128,8 +130,19 @@ class Registry:
             try:
                 self._loaded[version.run_id] = self.tracking.load_weights(version.run_id, WEIGHTS)
             except Exception as error:
-                raise UserError(f"{self.name} {version} cannot be loaded: {error}") from error
+                raise UserError(f"{str(version).capitalize()} cannot be loaded: {error}") from error
         return self._loaded[version.run_id]
+
+    def why_outdated(self, version: Version) -> str:
+        """Why the installed code no longer runs it as it was saved. It is asked only once."""
+        if version.run_id not in self._outdated:
+            forecaster = self.load(version)
+            try:
+                with contained():
+                    self._outdated[version.run_id] = forecaster.why_outdated()
+            except TrainingError as error:
+                self._outdated[version.run_id] = f"it no longer runs: {error}"
+        return self._outdated[version.run_id]
 
     def forget(self) -> None:
         """Drop the weights held in memory."""
@@ -138,10 +151,60 @@ class Registry:
     def delete(self, version: Version) -> None:
         """Remove the version with its files. The run keeps its settings and metrics."""
         self.client.delete_model_version(self.name, str(version.number))
-        artifacts = self.tracking.artifacts(version.run_id)
-        for stored in artifacts.list_artifacts():
-            artifacts.delete_artifacts(stored.path)
+        self.tracking.delete_files(version.run_id, ["model", "report"])
         self._loaded.pop(version.run_id, None)
+
+    def delete_all(self) -> None:
+        """The registered model goes too, unless someone else has a version in it."""
+        for version in self.versions():
+            self.delete(version)
+        if not self._all_versions() and self._registered_model():
+            self.client.delete_registered_model(self.name)
+
+    @property
+    def _mark(self) -> str:
+        return EMBEDDED if self.tracking.embedded else self.owner.id
+
+    def _made_here(self, version: Version) -> bool:
+        """Release 0.1.0 left no mark, but nobody shared its embedded store."""
+        return OWNER in version.tags or (self.tracking.embedded and "recipe" in version.tags)
+
+    def _require_ours(self, tags: Mapping[str, str]) -> None:
+        mark = tags.get(OWNER, EMBEDDED)
+        self._is_ours = (
+            mark == self._mark or mark == self.owner.id or (mark == EMBEDDED and self._adopt())
+        )
+        if not self._is_ours:
+            raise UserError(
+                f"In MLflow, the model {self.name!r} belongs to another project or person. Give "
+                "this dataset a name of its own there, with the setting `mlflow_name`. If it is "
+                f"this project's after all, set its tag {OWNER} to {self.owner.id}."
+            )
+
+    def _adopt(self) -> bool:
+        """Mark an unmarked model, and those of its versions that the store knows to be its own."""
+        runs = {
+            each.number: each.run_id and _or_none(self.client.get_run, each.run_id)
+            for each in self._all_versions()
+        }
+        own = [n for n, run in runs.items() if run and self.owner.fitted(n, run.data.metrics)]
+        for number in own:
+            self.tag(number, OWNER, self._mark)
+        if own:
+            self.client.set_registered_model_tag(self.name, OWNER, self._mark)
+        return bool(own)
+
+    def _all_versions(self) -> list[Version]:
+        if self.tracking.embedded:
+            return [
+                Version(*row) for row in mlflow_store.read_versions(self.tracking.home, self.name)
+            ]
+        found, token = [], None
+        while True:
+            page = self.client.search_model_versions(f"name = '{self.name}'", page_token=token)
+            found += [_version(version) for version in page]
+            if not (token := page.token):
+                return sorted(found, key=lambda version: -version.number)
 
     def _registered_model(self) -> Any:
         return _or_none(self.client.get_registered_model, self.name)
@@ -164,26 +227,3 @@ def _or_none(get: Callable[..., Any], *keys: str) -> Any:
 
 def _version(stored: Any) -> Version:
     return Version(int(stored.version), stored.run_id, stored.tags)
-
-
-def _save_pyfunc(forecaster: "Forecaster", folder: Path) -> Path:
-    import mlflow.pyfunc
-
-    weights = folder / "forecaster"
-    forecaster.save(weights)
-    source = Path(models.__file__).parent
-    with zipfile.ZipFile(weights / "cyclecast.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("cyclecast/__init__.py", "")
-        for file in sorted(source.rglob("*.py")):
-            archive.write(file, Path("cyclecast/models") / file.relative_to(source))
-    with warnings.catch_warnings(action="ignore"):  # advice on type hints and input examples
-        mlflow.pyfunc.save_model(
-            str(folder / "model"),
-            python_model=str(Path(__file__).with_name("pyfunc_model.py")),
-            artifacts={"forecaster": str(weights)},
-            signature=False,
-            pip_requirements=[
-                f"{name}=={metadata.version(name).split('+')[0]}" for name in REQUIREMENTS
-            ],
-        )
-    return folder / "model"

@@ -29,6 +29,12 @@ def put_candidate(transaction: Transaction, row: Mapping[str, object]) -> None:
     transaction.insert("candidates", pd.DataFrame([row]))
 
 
+def mark_failed(transaction: Transaction, model: str, error: str) -> None:
+    sql = """UPDATE candidates SET error = $error, selection_loss = NULL
+        WHERE dataset = $dataset AND model = $model"""
+    transaction.execute(sql, model=model, error=error)
+
+
 def keep_candidates(transaction: Transaction, models: list[str]) -> None:
     _drop_candidates(transaction, "NOT list_contains($models, model)", models=models)
 

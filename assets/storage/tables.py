@@ -51,6 +51,7 @@ OF_MODELS = OF_BACKTESTS | {
     "qlib": "datetime, instrument",
     "forecasts": "issued_at, series_id, origin, step",
     "shadow_forecasts": "issued_at, model, series_id, origin, step",
+    "skipped": "series_id",
     "live_losses": "origin, contender",
     "events": "number",
     "replay_events": "number",
@@ -103,6 +104,7 @@ def copy_rows(store: Store, to: Store) -> None:
         copied = _stored_tables(transaction.connection) - {*OF_MODELS, "ledger", "calibrations"}
     conditions = {"state": "AND key = 'features'", "builds": f"AND asset IN {tuple(OF_ROWS)}"}
     with store.database.read() as connection, to.database.attached(connection) as copy:
+        connection.execute(f"CREATE OR REPLACE TABLE {copy}.project AS FROM project")
         for table in copied:
             own = f"FROM {table} WHERE dataset = ? {conditions.get(table, '')}"
             connection.execute(f"INSERT INTO {copy}.{table} {own}", [store.dataset])

@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,23 +12,29 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from cyclecast.assets.storage import mlflow_store
+from cyclecast.assets.storage.ownership import OWNER, Owner
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
     from cyclecast.models.forecaster import Forecaster
     from cyclecast.models.training.loop import History
 
 WEIGHTS = "forecaster"  # a candidate's folder among its run's artifacts
+FIT = "cyclecast.fit"  # the tag that says what a candidate was fitted on, and how
 UI_PORT = "CYCLECAST_MLFLOW_PORT"  # set by `cyclecast ui` for the runs that it starts
 
 
 class Tracking:
-    def __init__(self, home: Path, name: str, uri: str | None) -> None:
+    def __init__(
+        self, home: Path, name: str, uri: str | None, owner: Owner | None = None, trial: str = ""
+    ) -> None:
         """Without a `uri`, the embedded store in `home` is used."""
         self.home, self.name, self.embedded = home, name, uri is None
         self.uri = uri or mlflow_store.embedded_uri(home)
+        self.owner, self.trial = owner, trial
         self.tags: dict[str, str] = {}  # put on every run
 
     @cached_property
@@ -54,7 +60,7 @@ class Tracking:
     @contextmanager
     def run(self, title: str, tags: Mapping[str, str]) -> Iterator[str]:
         run_id = self.client.create_run(
-            self.experiment, tags={**self.tags, **tags}, run_name=title
+            self.experiment, tags={**self.tags, **self._marks, **tags}, run_name=title
         ).info.run_id
         try:
             yield run_id
@@ -118,16 +124,35 @@ class Tracking:
         with TemporaryDirectory() as folder:
             return Forecaster.load(Path(self.artifacts(run_id).download_artifacts(path, folder)))
 
-    def has_weights(self, run_id: str) -> bool:
-        """False once the run is deleted, or in another store."""
-        found = self.client.search_runs([self.experiment], f"attributes.run_id = '{run_id}'")
-        return bool(found and self.artifacts(run_id).list_artifacts(WEIGHTS))
+    def fitted_runs(self, key: str) -> list["Run"]:
+        """This project's candidates that were fitted alike, live or in a trial. Newest first."""
+        return self._runs({OWNER: self._marks[OWNER], FIT: key}, "FINISHED")
 
     def close_abandoned_runs(self) -> None:
-        """Call with the dataset locked: whatever is still running was killed."""
-        if self.embedded:
-            for run in self.client.search_runs([self.experiment], "attributes.status = 'RUNNING'"):
-                self.client.set_terminated(run.info.run_id, "KILLED")
+        """Call with the dataset locked: whatever of its own is still running was killed."""
+        for run in self._runs(self._marks, "RUNNING"):
+            self.client.set_terminated(run.info.run_id, "KILLED")
+
+    def delete_candidates(self) -> None:
+        """Their weights. The runs keep their settings and metrics."""
+        for run in self._runs(self._marks | {"stage": "candidate"}, "FINISHED"):
+            self.delete_files(run.info.run_id, [WEIGHTS])
+
+    def delete_files(self, run_id: str, folders: Collection[str]) -> None:
+        """Whatever else someone has attached to the run stays."""
+        artifacts = self.artifacts(run_id)
+        for stored in artifacts.list_artifacts():
+            if stored.path in folders:
+                artifacts.delete_artifacts(stored.path)
+
+    @property
+    def _marks(self) -> dict[str, str]:
+        return {OWNER: self.owner.id, "trial": self.trial or "none"} if self.owner else {}
+
+    def _runs(self, tags: Mapping[str, str], status: str) -> list["Run"]:
+        tests = [f"tags.`{name}` = '{value}'" for name, value in tags.items()]
+        wanted = " AND ".join([*tests, f"attributes.status = '{status}'"])
+        return self.client.search_runs([self.experiment], wanted)
 
     def _experiment(self, location: str | None) -> str:
         from mlflow.exceptions import MlflowException

@@ -2,17 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from importlib import metadata
 from typing import Any
 
 from cyclecast.assets import plots
+from cyclecast.assets.containment import contained
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.features.patches import stored_plan
 from cyclecast.assets.graph import builds
 from cyclecast.assets.hashing import digest
 from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.storage import results
+from cyclecast.assets.storage.tracking import FIT
 from cyclecast.assets.training.cluster import workers_for
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.recipe import BACKTEST_SETTINGS, Recipe
@@ -38,7 +41,8 @@ Trained = tuple[Forecaster, History, float, Scores]  # with the seconds, and val
 def train_candidates(dataset: Dataset) -> str:
     """Train those whose settings or rows changed. One that fails does not stop the others."""
     design, split = stored_plan(dataset)
-    forecasters = _build_all(dataset, design)  # first, so that a bad setting costs no training
+    forecasters, unbuilt = _build_all(dataset, design)  # first, so a bad setting costs no training
+    dataset.registry.claim()
     dataset.tracking.close_abandoned_runs()
     stored = results.candidates(dataset.store).set_index("model")
     runs: list[str] = []  # of the candidates that are up to date
@@ -53,25 +57,65 @@ def train_candidates(dataset: Dataset) -> str:
                 "recipe": recipe_key(dataset, forecaster),
                 "data": data,
             }
-            if forecaster.name in stored.index:
-                before = stored.loc[forecaster.name]
-                unchanged = (before["data"], before["recipe"]) == (data, row["recipe"])
-                if unchanged and dataset.tracking.has_weights(before["run_id"]):
-                    runs.append(before["run_id"])
-                    continue
+            own = stored["run_id"][stored["error"].isna()].get(forecaster.name)
+            run_id, job = _fitted_before(dataset, row, own)
+            if job and run_id == own:
+                runs.append(run_id)
+                continue
             arguments = dataset.rows.inputs(design), forecaster, split
-            if forecaster.members:  # combined here, from members that the workers fit
-                fitted = map(dataset.tracking.load_weights, runs)
-                started.append((forecaster, row, partial(_fit, *arguments, fitted, workers)))
-            else:
-                started.append((forecaster, row, workers.submit(_fit, *arguments)))
+            if not job and forecaster.members:  # combined here, from members that the workers fit
+                job = partial(_fit, *arguments, map(dataset.tracking.load_weights, runs), workers)
+            started.append((forecaster, row, job or workers.submit(_fit, *arguments)))
         for forecaster, row, job in started:
             _record(dataset, forecaster, row, job)
             if "error" not in row:
                 runs.append(row["run_id"])
     with dataset.store.write() as transaction:
-        results.keep_candidates(transaction, [each.name for each in forecasters])
+        for name, error in unbuilt.items():  # its recipe stays, so its version may too
+            blank = {"run_id": "", "data": "", "recipe": stored["recipe"].get(name, "")}
+            results.put_candidate(transaction, blank | {"model": name, "error": error})
+        results.keep_candidates(transaction, [*unbuilt, *(each.name for each in forecasters)])
+    _report_failures(dataset)
     return digest(sorted(runs))
+
+
+def fail_candidate(dataset: Dataset, model: str, error: str) -> None:
+    """One that was trained, but failed later on. It cannot become the champion."""
+    with dataset.store.write() as transaction:
+        results.mark_failed(transaction, model, error)
+    _report_failures(dataset)
+
+
+def _report_failures(dataset: Dataset) -> None:
+    listed = results.candidates(dataset.store)
+    failed = listed.dropna(subset="error")
+    if len(failed) == len(listed):
+        raise UserError(failed["error"].iloc[0])
+    texts = [f"Candidate {row.model} failed: {row.error}" for row in failed.itertuples()]
+    dataset.health.report("candidates", "failed", " ".join(texts), texts)
+
+
+def _fitted_before(
+    dataset: Dataset, row: dict[str, Any], own: str | None
+) -> tuple[str, Callable[..., Trained] | None]:
+    """The run of an equal fit, the dataset's `own` if it can be, and a job that gives that fit."""
+    found = dataset.tracking.fitted_runs(digest(row["recipe"], row["data"]))
+    for run in sorted(found, key=lambda run: run.info.run_id != own):
+        with suppress(TrainingError), contained():  # its files may be gone
+            forecaster, logged = dataset.tracking.load_weights(run.info.run_id), run.data.metrics
+            if not forecaster.why_outdated():
+                valid = (
+                    name for name in logged if name.startswith("valid_") and name != "valid_loss"
+                )
+                scores = {name.removeprefix("valid_"): logged[name] for name in valid}
+                fit = (
+                    forecaster,
+                    History(steps=int(logged["fit_steps"])),
+                    logged["fit_seconds"],
+                    scores,
+                )
+                return run.info.run_id, lambda on_step, fit=fit: fit
+    return "", None
 
 
 def model_references(dataset: Dataset) -> list[str]:
@@ -85,7 +129,9 @@ def model_references(dataset: Dataset) -> list[str]:
 def recipe_key(dataset: Dataset, forecaster: Forecaster) -> str:
     """Equal for two fits that the user set up alike, whatever rows have arrived in between."""
     settings = dataset.settings
-    shared = settings.model_dump(include=set(Recipe.model_fields) - NOT_IN_RECIPE)
+    shared = settings.model_dump(
+        include=set(Recipe.model_fields) - NOT_IN_RECIPE, exclude_defaults=True
+    )
     own = settings.model.get(forecaster.name, {})
     return digest(forecaster.name, shared, own, forecaster.source)
 
@@ -106,16 +152,24 @@ def run_params(forecaster: Forecaster, fingerprint: str) -> dict[str, Any]:
     }
 
 
-def _build_all(dataset: Dataset, design: Design) -> list[Forecaster]:
+def _build_all(dataset: Dataset, design: Design) -> tuple[list[Forecaster], dict[str, str]]:
+    """With the error of each that could not be built. A mistake in one of ours stops the run."""
     settings, references = dataset.settings, model_references(dataset)
     names = [model_name(reference) for reference in references]
     if len(set(names)) < len(names):
         raise UserError("Two model files have the same name. Rename one.")
     require_known_models(settings.model, references)
-    return [
-        Forecaster.build(reference, design, settings.seed, settings.model.get(name))
-        for reference, name in zip(references, names, strict=True)
-    ]
+    built, errors = [], {}
+    for reference, name in zip(references, names, strict=True):
+        try:
+            with contained():
+                own = settings.model.get(name)
+                built.append(Forecaster.build(reference, design, settings.seed, own))
+        except TrainingError as error:
+            if isinstance(error.__cause__, UserError) and not reference.endswith(".py"):
+                raise error.__cause__ from None
+            errors[name] = str(error)
+    return built, errors
 
 
 def _fit(
@@ -138,15 +192,17 @@ def _record(
     """Wait for a candidate's fit, and store it. Only this process writes to MLflow or the store."""
     tracking, name, scores = dataset.tracking, forecaster.name, Scores()
     try:
-        with tracking.run(name, {"stage": "candidate", "model": name}) as run_id:
+        tags = {"stage": "candidate", "model": name, FIT: digest(row["recipe"], row["data"])}
+        with tracking.run(name, tags) as run_id:
             row["run_id"] = run_id
             tracking.log(run_id, run_params(forecaster, dataset.rows.fingerprint))
-            with progress_bar(f"Training {name}") as on_step:
+            with progress_bar(f"Training {name}") as on_step, contained():
                 forecaster, history, seconds, scores = job(on_step=on_step)
             costs = {"seconds": seconds, "steps": history.steps}
             counts = costs | ({"members": history.members} if history.members else {})
             tracking.log(run_id, scores={"valid": scores, "fit": counts}, history=history)
-            tracking.save_weights(run_id, forecaster)
+            with contained():  # saving runs it once more
+                tracking.save_weights(run_id, forecaster)
             if history.train_loss:
                 tracking.log_file(run_id, "plots/loss.png", plots.png(plots.loss_curves(history)))
             if forecaster.members:
@@ -157,7 +213,7 @@ def _record(
     except TrainingError as error:
         row["error"] = str(error)
         tracking.client.set_tag(row["run_id"], "error", str(error))
-        dataset.record("failed", f"Candidate {name} failed: {error}")
+        scores = {}
     with dataset.store.write() as transaction:
         results.put_candidate(transaction, row)
         results.add_metrics(transaction, name, "valid", scores)

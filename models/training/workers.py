@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.panel import Panel
-from cyclecast.models.errors import TrainingError, UserError
+from cyclecast.models.errors import ClusterError, TrainingError, UserError
 from cyclecast.models.targets.kinds import encode
 from cyclecast.models.windows.inputs import Inputs, pick_device
 
@@ -93,7 +93,7 @@ class Cluster(Workers):
         except KilledWorker:
             raise TrainingError("It ended every worker that tried it. Is memory short?") from None
         except (CancelledError, OSError) as error:  # a time-out is one too
-            raise UserError(
+            raise ClusterError(
                 f"The Dask scheduler at {self._address} was lost, or all its workers were "
                 f"({error}). Run again: what has finished is kept."
             ) from None

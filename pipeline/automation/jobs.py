@@ -5,13 +5,13 @@ from typing import Any
 
 import dagster as dg
 
-from cyclecast.assets.checks.asset import BLOCKING, WARNING, define_checks
+from cyclecast.assets.checks.asset import BLOCKING, WARNING, define_checks, no_open_alerts
 from cyclecast.assets.cleaning.asset import clean
-from cyclecast.assets.config import dataset_names
 from cyclecast.assets.evaluation.asset import backtest, metrics
 from cyclecast.assets.features.asset import ENOUGH_HISTORY, features, patches
 from cyclecast.assets.graph import ASSETS
 from cyclecast.assets.ingestion.asset import raw
+from cyclecast.assets.listing import Listing
 from cyclecast.assets.night import plan
 from cyclecast.assets.night.asset import live
 from cyclecast.assets.orchestration import dataset_resource
@@ -20,8 +20,13 @@ from cyclecast.assets.training.asset import candidates
 from cyclecast.report.asset import report
 
 STEPS = [raw, clean, features, patches, candidates, backtest, metrics, live, report]
-CHECKS = {check.__name__: asset for check, asset in (BLOCKING | WARNING).items()}
-CHECKS[str(ENOUGH_HISTORY["name"])] = "patches"
+CHECKS = {
+    check: dg.AssetCheckKey(dg.AssetKey(asset), check.__name__)
+    for check, asset in (BLOCKING | WARNING).items()
+}
+OF_CLEAN_ROWS = [CHECKS[check] for check in BLOCKING]  # no forecast is made without these
+HISTORY_CHECK = dg.AssetCheckKey(dg.AssetKey("patches"), str(ENOUGH_HISTORY["name"]))
+HEALTH_CHECK = no_open_alerts.__name__
 QUIET = {"loggers": {"console": {"config": {"log_level": "INFO"}}}}  # the UI keeps every event
 
 train = dg.define_asset_job(
@@ -38,36 +43,43 @@ night = dg.define_asset_job(
 )
 drift_response = dg.define_asset_job(
     plan.RESPONSE.job,
-    list(plan.RESPONSE.assets),
+    dg.AssetSelection.assets(*plan.RESPONSE.assets) | dg.AssetSelection.checks(*OF_CLEAN_ROWS),
     config=QUIET,
     description="Recalibrate, then retrain, after a break.",
+)
+publish = dg.define_asset_job(
+    plan.PUBLISH.job,
+    dg.AssetSelection.assets(*plan.PUBLISH.assets) | dg.AssetSelection.checks(*OF_CLEAN_ROWS),
+    config=QUIET,
+    description="The forecast and the report anew, after the champion or an alert has changed.",
 )
 
 
 def pipeline_definitions(project: Project, *unlisted: str) -> dg.Definitions:
     """Assets, checks and jobs, with one partition for each dataset."""
-    names = list(dict.fromkeys([*dataset_names(project), *unlisted]))
+    names = list(dict.fromkeys([*Listing(project).names, *unlisted]))
     partitions = dg.StaticPartitionsDefinition(names)
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
         return dg.Definitions(
             assets=[step(partitions) for step in STEPS],
             asset_checks=define_checks(partitions),
-            jobs=[train, night, drift_response],
+            jobs=[train, night, drift_response, publish],
             resources={"dataset": dataset_resource(project)},
             # A process for each step would import PyTorch each time, and could not share the rows.
             executor=dg.in_process_executor,
         )
 
 
-def selection(work: plan.Work) -> tuple[list[dg.AssetKey], list[dg.AssetCheckKey]]:
-    """The work's assets and their checks. Given assets alone, Dagster would run no check."""
-    checks = [dg.AssetCheckKey(dg.AssetKey(asset), check) for check, asset in CHECKS.items()]
+def selection(work: plan.Work) -> tuple[list[dg.AssetKey] | None, list[dg.AssetCheckKey] | None]:
+    """The work's assets and their checks, or None for a whole job."""
+    if work in (plan.RESPONSE, plan.PUBLISH):
+        return None, None
     assets = [dg.AssetKey(name) for name in work.assets]
-    return assets, [key for key in checks if key.asset_key in assets]
+    return assets, [key for key in (*CHECKS.values(), HISTORY_CHECK) if key.asset_key in assets]
 
 
 def request(name: str, work: plan.Work, **options: Any) -> dg.RunRequest:
-    assets, checks = selection(work)
+    assets, checks = selection(work)  # given assets alone, the daemon would run no check
     return dg.RunRequest(
         job_name=work.job,
         partition_key=name,

@@ -1,19 +1,25 @@
 """Runs the pipeline's jobs in this process, recorded where the Dagster UI reads."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
 
-from cyclecast.assets.config import load_settings
+from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.night.plan import Work
 from cyclecast.assets.project import Project
 from cyclecast.automation import jobs
+from cyclecast.automation.failures import close_killed_runs, failure_message, report_failure
 from cyclecast.models.errors import UserError
 
 INSTANCE_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+# Capturing output would take the terminal from the progress bar.
+UNCAPTURED = {
+    "module": "dagster._core.storage.noop_compute_log_manager",
+    "class": "NoOpComputeLogManager",
+}
 
 
 class RunFailedError(UserError):
@@ -36,37 +42,35 @@ def dagster_home(project: Project) -> Path:
     return home
 
 
-def run_job(project: Project, name: str, work: Work, overrides: Sequence[str] = ()) -> list[str]:
+def run_job(dataset: Dataset, work: Work, overrides: Sequence[str] = ()) -> list[str]:
     """Do some work on one dataset. Returns the warnings of its checks."""
-    load_settings(project, name, overrides)  # a mistake here needs no run
-    definition = jobs.pipeline_definitions(project, name).resolve_job_def(work.job)
-    assets, checks = jobs.selection(work)
-    definition = definition.get_subset(
-        asset_selection=set(assets), asset_check_selection=set(checks)
-    )
-    # Capturing output would take the terminal from the progress bar.
-    uncaptured = {
-        "module": "dagster._core.storage.noop_compute_log_manager",
-        "class": "NoOpComputeLogManager",
-    }
-    home = str(dagster_home(project))
-    with dg.DagsterInstance.local_temp(home, overrides={"compute_logs": uncaptured}) as instance:
+    definition = jobs.pipeline_definitions(dataset.project, dataset.name).resolve_job_def(work.job)
+    home = str(dagster_home(dataset.project))
+    with dg.DagsterInstance.local_temp(home, overrides={"compute_logs": UNCAPTURED}) as instance:
+        close_killed_runs(instance, dataset)
+        config = {"set": list(overrides), "promote": work.promote}
         result = definition.execute_in_process(
-            partition_key=name,
+            partition_key=dataset.name,
+            asset_selection=jobs.selection(work)[0],
             instance=instance,
             raise_on_error=False,
             run_config={
-                "resources": {"dataset": {"config": {"set": list(overrides)}}},
+                "resources": {"dataset": {"config": config}},
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
             },
         )
-    failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
+    dataset.rows.reread()
     if not result.success:
         if any(map(_was_interrupted, result.all_events)):  # Dagster has swallowed the signal
             raise KeyboardInterrupt
-        blocked = [c.description or "" for c in failed if c.severity == dg.AssetCheckSeverity.ERROR]
-        raise RunFailedError(" ".join(blocked) or failure_message(result.all_events))
-    return [check.description or check.check_name for check in failed]
+        cause = failure_message(result.all_events)
+        report_failure(dataset, result.dagster_run, cause)
+        raise RunFailedError(cause)
+    return [
+        check.description or check.check_name
+        for check in result.get_asset_check_evaluations()
+        if not check.passed and check.check_name != jobs.HEALTH_CHECK
+    ]
 
 
 def _was_interrupted(event: dg.DagsterEvent) -> bool:
@@ -74,18 +78,3 @@ def _was_interrupted(event: dg.DagsterEvent) -> bool:
     return bool(
         error and error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt")
     )
-
-
-def failure_message(events: Iterable[dg.DagsterEvent]) -> str:
-    """The cause of the first failure, in the words of whatever raised it."""
-    failures = [event for event in events if event.is_failure]
-    for event in failures:
-        error = getattr(event.event_specific_data, "error", None)
-        while error and error.cause and (error.cls_name or "").startswith("Dagster"):
-            error = error.cause
-        if error and error.cls_name == UserError.__name__:
-            return error.message.partition(": ")[2].strip()
-        if error:
-            where = "".join(error.stack[-1:]).strip()
-            return f"{event.step_key or 'The run'} stopped with {error.message.strip()}\n{where}"
-    return (failures[0].message if failures else None) or "The run was interrupted."

@@ -7,19 +7,16 @@ from functools import partial
 import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.evaluation.backtest import run_backtests
-from cyclecast.assets.evaluation.verdicts import judge_candidates
-from cyclecast.assets.features.patches import store_patches
 from cyclecast.assets.features.stored import store_features
-from cyclecast.assets.night.plan import TRAIN, Work, run_night
-from cyclecast.assets.night.steps import keep_live
+from cyclecast.assets.night.plan import PUBLISH, TRAIN, Work, run_night
+from cyclecast.assets.night.steps import build
 from cyclecast.assets.origins import nightly_origins
 from cyclecast.assets.progress import progress_bar
 from cyclecast.assets.promotion.champions import current_champion
 from cyclecast.assets.storage import ledger, results
 from cyclecast.assets.storage.database import Database, ScratchDatabase
+from cyclecast.assets.storage.snapshot import publishing
 from cyclecast.assets.storage.store import Store
-from cyclecast.assets.training.candidates import train_candidates
 from cyclecast.models.errors import UserError
 
 
@@ -38,7 +35,7 @@ def run_replay(
         )
     nights = replayed[nightly_origins(replayed, panel.timeline)]
     project = replace(copy.project, home=copy.project.rows_home, tracking_uri=None)
-    settings = copy.settings.model_copy(update={"test_start": None})
+    settings = copy.settings.model_copy(update={"test_start": None, "stale_after_days": 0})
     copy.say(f"Training on the rows before {start:%Y-%m-%d}")
     with closing(ScratchDatabase(project.home)) as database:
         dataset = Dataset(project, copy.name, settings, database)
@@ -56,18 +53,16 @@ def run_replay(
         counts = {"nights": len(nights), "incidents": int((events["kind"] == "drift").sum())}
         summary = counts | _live_scores(dataset) | results.upkeep_costs(dataset.store)
     live = Store(Database(copy.project.home), copy.name)
-    with live.write() as transaction:
+    with publishing(live.database), live.write() as transaction:
         transaction.replace("replay_events", events)
-    live.database.publish_snapshot()
     return events, summary
 
 
 def _run(dataset: Dataset, work: Work, refit: bool = False) -> None:
     """The rows and their features are all there already, and nobody reads a report."""
-    if work.chooses:
-        for stage in (store_patches, train_candidates, run_backtests, judge_candidates):
-            stage(dataset)
-    keep_live(dataset, work, refit)
+    stages = [name for name in work.assets if name not in ("raw", "clean", "features")]
+    if work != PUBLISH:
+        build(dataset, work._replace(assets=tuple(stages)), refit)
 
 
 def _live_scores(dataset: Dataset) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The commands. They import their work when they run, so that `--help` is quick."""
 
 import json
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Name = Annotated[str, typer.Argument(help="A dataset in cyclecast.toml.")]
+Name = Annotated[str, typer.Argument(help="A dataset in cyclecast.toml, or a trial: NAME@N.")]
 AnyName = Annotated[str | None, typer.Argument(help="A dataset. Without one, each in turn.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting.")]
 Day = Annotated[datetime, typer.Option(formats=["%Y-%m-%d"])]
@@ -42,19 +43,30 @@ def run(
         str | None, typer.Option(metavar="TABLE", help="Stop once it is written.")
     ] = None,
     set_: Set = None,
+    promote: Annotated[
+        bool, typer.Option("--promote", help="Save the settings, and put the result live.")
+    ] = False,
 ) -> None:
-    """Materialise the chain, from the files to a champion and its forecast."""
+    """Materialise the chain, from the files to a champion and its forecast.
+
+    Once there is a champion, --set makes a trial, which changes nothing that is live.
+    """
     from cyclecast import api
     from cyclecast.cli import terminal
 
-    for each in _names(name):
-        terminal.show_warnings(api.run(each, to=to, settings=_settings(set_)))
+    def run_one(given: str) -> None:
+        terminal.show_warnings(api.run(given, to=to, settings=_settings(set_), promote=promote))
+        each = _where_results_are(given, set_ or [], promote)
         if to in (None, "backtest", "metrics", "champion", "forecasts", "report"):
             terminal.show_leaderboard(each, api.leaderboard(each))
         if to in (None, "forecasts", "report"):
             terminal.show_forecast(each, api.forecast(each))
         else:
             terminal.say(f"{each}: {to} is written.")
+        if "@" in each:
+            terminal.show_trials(api.trials(each.partition("@")[0]), each)
+
+    _for_each(name, run_one)
 
 
 @app.command()
@@ -62,16 +74,29 @@ def night(name: AnyName = None) -> None:
     """Do one night's work now, for cron or a task scheduler instead of the Dagster daemon."""
     from cyclecast import api
     from cyclecast.cli import terminal
-    from cyclecast.models.errors import UserError
 
-    failures = []
-    for each in _names(name):
-        try:
-            terminal.show_warnings(api.night(each))
-        except UserError as error:  # one dataset must not cost the others their night
-            failures.append(f"{each}: {error}")
-    if failures:
-        raise UserError("\n".join(failures))
+    _for_each(name, lambda each: terminal.show_warnings(api.night(each)))
+
+
+@app.command()
+def health(name: Annotated[str | None, typer.Argument(help="Without one, all.")] = None) -> None:
+    """List what needs a person now, and exit with 1 if anything does."""
+    from cyclecast import api
+    from cyclecast.cli import terminal
+
+    if len(alerts := api.health(name)):
+        terminal.show_table(alerts.assign(since=alerts["since"].dt.floor("s")), "Open alerts")
+        raise typer.Exit(1)
+    terminal.say("Nothing needs attention.")
+
+
+@app.command()
+def trials(name: Name) -> None:
+    """Compare the runs that had unsaved settings with each other, and with the live one."""
+    from cyclecast import api
+    from cyclecast.cli import terminal
+
+    terminal.show_trials(api.trials(name))
 
 
 @app.command()
@@ -304,10 +329,40 @@ def _log_to_terminal() -> None:
 
 
 def _names(name: str | None) -> list[str]:
-    from cyclecast.assets.config import dataset_names
+    from cyclecast.assets.listing import Listing
     from cyclecast.assets.project import Project
 
-    return [name] if name else dataset_names(Project.at())
+    return [name] if name else Listing(Project.at()).names
+
+
+def _for_each(name: str | None, work: Callable[[str], None]) -> None:
+    """Of the named dataset, or of all. One that fails does not cost the others their turn."""
+    from cyclecast.assets.project import Project
+    from cyclecast.assets.storage.snapshot import publishing
+    from cyclecast.models.errors import UserError
+
+    if name:
+        return work(name)
+    failures = []
+    with publishing(Project.at().database):
+        for each in _names(None):
+            try:
+                work(each)
+            except Exception as error:
+                failures.append(f"{each}: {error if isinstance(error, UserError) else repr(error)}")
+        if failures:
+            raise UserError("\n".join(failures))
+
+
+def _where_results_are(name: str, overrides: list[str], promote: bool) -> str:
+    from cyclecast.assets.dataset import Dataset
+    from cyclecast.assets.project import Project
+    from cyclecast.assets.trials import results_name
+
+    base, at, _ = name.partition("@")
+    if promote:
+        return base
+    return f"{base}@last" if at else results_name(Dataset.open(Project.at(), base), overrides)
 
 
 def _settings(pairs: list[str] | None) -> dict[str, str]:

@@ -8,16 +8,18 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.forecasts.latest import stale_series
+from cyclecast.assets.forecasts.latest import OF_EVERY_ROW
 from cyclecast.assets.project import Project
+from cyclecast.assets.storage.tables import read_table
+from cyclecast.assets.trials import open_dataset
+from cyclecast.assets.wording import some, when
 from cyclecast.models.errors import UserError
-from cyclecast.report.labels import RANKING, SCORES
+from cyclecast.report.labels import HEADLINES, RANKING, SCORES
 
 if TYPE_CHECKING:
     from cyclecast.assets.cleaning.profile import Profile
 
-MOST_SERIES = 24
+MOST_SERIES, MOST_WARNINGS = 24, 5
 
 
 def say(text: str, style: str | None = None) -> None:
@@ -68,17 +70,19 @@ def show_leaderboard(name: str, board: pd.DataFrame) -> None:
 
 
 def show_forecast(name: str, rows: pd.DataFrame, series: str | None = None) -> None:
-    dataset = Dataset.open(Project.at(), name)
+    dataset = open_dataset(Project.at(), name)
     first, count = rows.iloc[0], rows["series_id"].nunique()
     source = f"{first['model']}, version {first['version']}"
     title = f"{name}: forecast from {_cell(first['origin'])} by {source}"
     rows = rows.assign(change=rows["forecast"] / rows["last"] - 1)
     prices = dataset.rows.target.relative
+    skipped = read_table(dataset.store, "skipped").set_index("series_id")["reason"]
     if series is not None:
-        rows = rows[rows["series_id"] == series]
+        rows, reason = rows[rows["series_id"] == series], skipped.get(series, "")
         if rows.empty:
-            raise UserError(f"{name} has no forecast of {series!r}.")
-    elif count > 1:
+            raise UserError(f"{name} has no forecast of {series!r}. {reason}".strip())
+    warned = rows.dropna(subset="warning").groupby("warning")["series_id"].unique()
+    if series is None and count > 1:
         rows = _overview(rows, prices)
     columns = ["series_id", "ts", "step", "last", "forecast", "q05", "q95"]
     shown = (
@@ -89,16 +93,36 @@ def show_forecast(name: str, rows: pd.DataFrame, series: str | None = None) -> N
         if prices
         else rows[columns]
     )
-    show_table(shown, title, numbers=2)
+    marked = shown["series_id"].mask(rows["stale"], shown["series_id"] + " !")
+    show_table(shown.assign(series_id=marked), title, numbers=2)
     if series is None and count > 1:
         say(
             f"{rows['series_id'].nunique()} of {count} series shown. Every step of one: "
             f"--series ID. All rows: cyclecast export {name} forecasts --out FILE",
             "dim",
         )
-    if len(stale := stale_series(dataset)):
-        listed = ", ".join(f"{each} (last row {_cell(ts)})" for each, ts in stale[:5].items())
-        say(f"Stale or suspended, {len(stale)} series: {listed}", "yellow")
+    for warning, names in warned[:MOST_WARNINGS].items():
+        say(f"! {'Every series' if len(names) == count > 1 else some(names)}: {warning}", "yellow")
+    if len(warned) > MOST_WARNINGS:
+        say(f"! {len(warned) - MOST_WARNINGS} more are in the `warning` column.", "yellow")
+    if series is None and len(skipped):
+        say(f"No forecast of {some(skipped.index)}. The `skipped` table says why.", "yellow")
+    for topic, alert in dataset.health.alerts.items():
+        if topic not in OF_EVERY_ROW:
+            say(f"Alert: {alert.detail}", "yellow")
+
+
+def show_trials(rows: pd.DataFrame, latest: str | None = None) -> None:
+    table = rows[["name", "settings", "rows_through"]]
+    if "model" in rows:
+        table = table.join(_scores(rows, {name: (SCORES | RANKING)[name] for name in HEADLINES}))
+    show_table(table, "The best candidate on validation, live and in each trial: test scores", 4)
+    if latest:
+        say(
+            f"Nothing live has changed. Read this trial as {latest}, as in `cyclecast export "
+            f"{latest} backtest --out FILE`. `cyclecast run {latest} --promote` puts it live.",
+            "dim",
+        )
 
 
 def show_replay(name: str, events: pd.DataFrame, scores: Mapping[str, float]) -> None:
@@ -134,7 +158,7 @@ def _cell(value: Any) -> str:
     if pd.isna(value):
         return "-"
     if isinstance(value, pd.Timestamp):
-        return str(value).removesuffix(" 00:00:00").removesuffix(":00")
+        return when(value)
     if isinstance(value, float):
         return f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}"
     return str(value)

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from cyclecast.assets.config import dataset_names, load_settings
+from cyclecast.assets.listing import Listing
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import mlflow_store
 from cyclecast.assets.storage.tracking import UI_PORT
@@ -23,8 +23,7 @@ STOP_SECONDS = 30
 
 def serve_both(project: Project, dagster_port: int, mlflow_port: int) -> None:
     """Until Ctrl-C, a SIGTERM, or the end of either."""
-    for name in dataset_names(project):
-        load_settings(project, name)
+    Listing(project)  # with no dataset to fall back on, a broken cyclecast.toml is heard of now
     commands = {"Dagster": _dagster(dagster_port)}
     addresses = {"Dagster": f"http://{LOOPBACK}:{dagster_port}", "MLflow": "at MLFLOW_TRACKING_URI"}
     store = project.tracking_uri

@@ -30,12 +30,16 @@ class Charts:
         forecast = set(contents.forecast["series_id"])
         fans = [each for each in dict.fromkeys([*wanted, *listed]) if each in forecast]
         decomposed = dict.fromkeys([*wanted, *listed[: DECOMPOSITIONS + (len(listed) == 3)]])
-        self.fans = [(contents.label(each), self._fan(each)) for each in fans]
+        self.fans = [(self._caption(each), self._fan(each)) for each in fans]
         self.decompositions = [(contents.label(each), self._parts(each)) for each in decomposed]
         self.errors, self.coverage = self._errors(), self._coverage()
         curve = contents.of_champion("portfolio")
         self.portfolio = plots.portfolios(curve, width=10) if len(curve) else None
         self.timeline = self._timeline() if len(contents.events) else None
+
+    def _caption(self, series_id: str) -> str:
+        label, warning = self.contents.label(series_id), self.contents.warning(series_id)
+        return label if warning == self.contents.warning() else f"{label}. {warning}".strip(". ")
 
     def _rows(self, table: str, series_id: str, count: int) -> pd.DataFrame:
         dataset = self.contents.dataset

@@ -5,18 +5,14 @@ from functools import cached_property
 import pandas as pd
 
 from cyclecast.assets.dataset import Dataset
-from cyclecast.assets.forecasts.latest import latest_forecast, stale_series
+from cyclecast.assets.forecasts.latest import latest_forecast
 from cyclecast.assets.promotion.champions import current_champion
 from cyclecast.assets.storage import ledger, results, tables
 from cyclecast.assets.storage.store import utc_now
-from cyclecast.report.labels import RANKING, SCORES
+from cyclecast.report.labels import HEADLINES, RANKING, SCORES
 
 ROUTINE = ["retrained", "refreshed", "rejected"]
 LIVE_ORIGINS = 250
-METRICS = [
-    *("mse_scaled", "mase", "skill", "direction_accuracy", "coverage_90"),
-    *("tradable_rank_ic", "excess_return"),
-]
 
 
 class Contents:
@@ -28,8 +24,8 @@ class Contents:
         self.series = results.data_extent(self.store).set_index("series_id")
         self.events = self.store.events()
         self.board = results.leaderboard(self.store).set_index("model")
-        self.stale = stale_series(dataset)
-        self.candidate_layouts = dict((SCORES | RANKING)[metric] for metric in METRICS)
+        self.skipped = tables.read_table(self.store, "skipped")[["series_id", "reason"]]
+        self.candidate_layouts = dict((SCORES | RANKING)[metric] for metric in HEADLINES)
 
     def label(self, series_id: str) -> str:
         name = self.series["name"].get(series_id)
@@ -48,13 +44,15 @@ class Contents:
         rows = end[["last", "forecast", "q05", "q95"]]
         if (names := self.series["name"].reindex(end.index)).notna().any():
             rows.insert(0, "name", names)
+        warned = {"warning": end["warning"]} if end["warning"].nunique(dropna=False) > 1 else {}
         if not self.prices:
-            return rows.rename_axis("series").reset_index()
+            return rows.assign(**warned).rename_axis("series").reset_index()
         path = [end["last"], *(own["forecast"] for step, own in by_step if step <= 2)]
         rows = rows.assign(
             change=end["forecast"] / end["last"] - 1,
             rises=end["p_rise"],
             tradable=(path[-1] / path[-2] - 1).round(12),
+            **warned,
         )
         rows = rows.sort_values("tradable", ascending=False, kind="stable")
         rows = rows.rename_axis("series").reset_index()
@@ -92,7 +90,7 @@ class Contents:
 
     @property
     def candidates(self) -> pd.DataFrame:
-        labels = {name: (SCORES | RANKING)[name][0] for name in METRICS if name in self.board}
+        labels = {name: (SCORES | RANKING)[name][0] for name in HEADLINES if name in self.board}
         rows = self.board[list(labels)].rename(columns=labels)
         verdicts = self.board["verdict"].fillna("failed: " + self.board["error"].astype("str"))
         return rows.assign(verdict=verdicts).reset_index()
@@ -104,13 +102,20 @@ class Contents:
 
     @property
     def quality(self) -> pd.DataFrame:
-        lines = self.profile.describe()
-        if len(self.stale):
-            some = ", ".join(map(self.label, self.stale.index[:10])) + ", …" * (
-                len(self.stale) > 10
-            )
-            lines.append(("No latest row", f"{len(self.stale):,} series: {some}"))
-        return pd.DataFrame(lines, columns=["what", "as read"])
+        return pd.DataFrame(self.profile.describe(), columns=["what", "as read"])
+
+    @cached_property
+    def suspects(self) -> pd.DataFrame:
+        rows = tables.preview(self.store, "suspects", 10)
+        return rows.rename(columns={"series_id": "series", "ts": "date"})
+
+    def warning(self, series_id: str | None = None) -> str:
+        """Of one series' forecast, or else the one that all of them have."""
+        rows = (
+            self.forecast if series_id is None else self.forecast.query("series_id == @series_id")
+        )
+        texts = rows["warning"].fillna("").unique()
+        return texts[0] if len(texts) == 1 else ""
 
     @cached_property
     def jumps(self) -> pd.DataFrame:

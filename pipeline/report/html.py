@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cyclecast.assets import plots
+from cyclecast.assets.wording import when
 
 
 def render(template: str, **values: Any) -> str:
@@ -21,10 +22,6 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters |= {"when": when, "cell": cell, "image": _image}
     return environment.get_template(template).render(values)
-
-
-def when(time: Any) -> str:
-    return str(time).removesuffix(" 00:00:00").removesuffix(":00")
 
 
 def cell(value: Any, layout: str | None = None) -> str:

@@ -21,3 +21,7 @@ RANKING = {
     "turnover": ("turnover", "{:.1%}"),
     "excess_return": ("excess a year", "{:+.1%}"),
 }
+HEADLINES = [
+    *("mse_scaled", "mase", "skill", "direction_accuracy", "coverage_90"),
+    *("tradable_rank_ic", "excess_return"),
+]

@@ -9,13 +9,13 @@ import pandas as pd
 from cyclecast.assets.drift.watch import open_incidents
 from cyclecast.assets.evaluation.significance import LEVEL, NO_CHANGE, RANKS_BETTER
 from cyclecast.assets.promotion.champions import is_pinned
+from cyclecast.assets.wording import when
 from cyclecast.models.data.timeline import DAY
 from cyclecast.report.contents import Contents
-from cyclecast.report.html import when
 
 RECENT = 7 * DAY  # before the latest row
-LONGEST_HOLIDAY, LATE = 11 * DAY, 3 * DAY  # with an exchange's calendar, and without
-URGENT, NOTABLE = ("failed", "rolled_back"), ("drift", "data_fault", "stale", "outdated")
+INCIDENTS = ("drift", "data_fault", "rolled_back")
+URGENT = ("failed", "rolled_back", "stale")
 FEWEST_ORIGINS = 20  # before live figures count
 WORSE_ERROR, USUAL_COVERAGE = 1.5, (0.80, 0.97)
 
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
 
 
 def concerns(contents: Contents) -> list[Concern]:
-    found = [*_of_freshness(contents), *_of_events(contents), *_of_live_figures(contents)]
+    found = [*_of_alerts(contents), *_of_events(contents), *_of_live_figures(contents)]
     if is_pinned(contents.dataset):
         found.append(Concern("The champion is pinned, so no newer version goes live."))
     found += map(Concern, contents.profile.warnings)
@@ -74,25 +74,25 @@ def verdict(contents: Contents) -> Verdict:
     return Verdict(skilful, headline, f"{model}: {judged['verdict'].iloc[0]}.", baselines)
 
 
-def _of_freshness(contents: Contents) -> Iterator[Concern]:
-    today, timeline = contents.today, contents.profile.timeline
-    if contents.origin < today:
-        text = f"The forecast is from {when(contents.origin)}, but the rows run to {when(today)}."
-        yield Concern(text, urgent=True)
-    age = contents.written - today
-    if age > 2 * timeline.step + (LONGEST_HOLIDAY if timeline.calendar else LATE):
-        yield Concern(f"The latest row is {age.days:,} days old. Have new files arrived?")
+def _of_alerts(contents: Contents) -> Iterator[Concern]:
+    for alert in contents.dataset.health.alerts.values():
+        yield Concern(alert.detail, alert.kind in URGENT)
 
 
 def _of_events(contents: Contents) -> Iterator[Concern]:
+    """Incidents, and failures that were no alert. An alert shows only while it is open."""
     events, unanswered = contents.events[::-1], set(open_incidents(contents.dataset)["number"])
     recent = events["ts"] >= contents.today - max(RECENT, 2 * contents.profile.timeline.step)
     recent |= events["recorded_at"] >= contents.written - DAY  # found while catching up
-    wanted = (recent & events["kind"].isin(URGENT + NOTABLE)) | events["number"].isin(unanswered)
-    for event in events[wanted].itertuples():
-        waiting = event.number in unanswered
-        text = f"{when(event.ts)}: {event.detail}" + " No retrain has answered it yet." * waiting
-        yield Concern(text, waiting or event.kind in URGENT)
+    alerted = events["detail"].isin(each.detail for each in contents.dataset.health.alerts.values())
+    since_resolved = (events["kind"] == "resolved").cumsum() == 0
+    told = events["kind"].isin(INCIDENTS) | ((events["kind"] == "failed") & since_resolved)
+    for event in events[
+        (recent & told & ~alerted) | events["number"].isin(unanswered)
+    ].itertuples():
+        waiting = " No retrain has answered it yet." if event.number in unanswered else ""
+        text = f"{when(event.ts)}: {event.detail}{waiting}"
+        yield Concern(text, bool(waiting) or event.kind in URGENT)
 
 
 def _of_live_figures(contents: Contents) -> Iterator[Concern]:

@@ -14,7 +14,7 @@ from cyclecast.report.html import render
 
 def write_report(dataset: Dataset, out: Path | None = None, series: Sequence[str] = ()) -> Path:
     """Also attaches the page to the champion's MLflow run."""
-    out = out or dataset.project.home / "reports" / f"{dataset.name}.html"
+    out = out or dataset.project.rows_home / "reports" / f"{dataset.name}.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out must end in .html; got {out.name!r}.")
     contents = Contents(dataset)

@@ -7,6 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from cyclecast.assets.forecasts.latest import mark_stale
+from cyclecast.models.data import screening
+from cyclecast.models.data.caveats import missing_readings
 from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.errors import UserError
@@ -22,29 +25,39 @@ CELLS_PER_ROW, SPARE_CELLS = 20, 200_000
 def answer_each(champion: Champion, bodies: Sequence[bytes]) -> list[bytes | Exception]:
     """A request that fails, however it does, fails alone."""
     answers: dict[int, bytes | Exception] = {}
-    requests = {}
+    requests, panels = {}, {}
     with np.errstate(all="ignore"):  # what overflows is refused as a forecast that is not finite
         for index, body in enumerate(bodies):
             try:
-                requests[index] = _read(champion, body)
+                panels[index] = _read(champion, body)
+                requests[index] = encode(champion.forecaster.design, panels[index])
             except Exception as error:
                 answers[index] = error
         blocks = _predict(champion, list(requests.values()))
     for (index, inputs), block in zip(requests.items(), blocks, strict=True):
-        answers[index] = block if isinstance(block, Exception) else _write(champion, inputs, block)
+        answers[index] = (
+            block
+            if isinstance(block, Exception)
+            else _write(champion, panels[index], inputs.panel, block)
+        )
     return [answers[index] for index in range(len(bodies))]
 
 
 def issued(champion: Champion, series_id: str | None) -> bytes:
-    rows = champion.issued
+    rows, skipped = champion.forecasts, champion.skipped
     if series_id is not None:
         rows = rows[rows["series_id"] == series_id]
+        skipped = {name: skipped[name] for name in [series_id] if name in skipped}
     if rows.empty:
-        what = "" if series_id is None else f" of {series_id!r}"
-        raise LookupError(f"{champion.dataset} has no stored forecast{what}.")
+        reason = " ".join(skipped.values())
+        raise LookupError(f"{champion.dataset} has no forecast of {series_id!r}. {reason}".strip())
+    rows = mark_stale(rows, champion.alerts)
+    if champion.issued.run_id != champion.version.run_id:
+        replaced = f"{str(champion.version).capitalize()} has become the champion since."
+        rows = rows.assign(stale=True, warning=rows["warning"].fillna(replaced))
     columns = {name: rows[name].to_numpy() for name in IssuedStep.model_fields}
-    forecasts = _records(champion, columns)
-    return msgspec.json.encode({"dataset": champion.dataset, "forecasts": forecasts})
+    about = {"dataset": champion.dataset, "alerts": _alerts(champion), "skipped": skipped}
+    return msgspec.json.encode(about | {"forecasts": _records(champion, columns)})
 
 
 def describe(champion: Champion) -> Description:
@@ -67,7 +80,7 @@ def describe(champion: Champion) -> Description:
     )
 
 
-def _read(champion: Champion, body: bytes) -> Inputs:
+def _read(champion: Champion, body: bytes) -> Panel:
     try:
         rows = msgspec.json.decode(body, type=Rows).rows
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
@@ -78,7 +91,7 @@ def _read(champion: Champion, body: bytes) -> Inputs:
     values = columns["value"]
     observed, cells = np.isfinite(values), SPARE_CELLS + CELLS_PER_ROW * len(rows)
     channels = len(champion.forecaster.target.channels)  # each gets a column
-    panel = Panel.from_columns(
+    return Panel.from_columns(
         {name: cells[observed] for name, cells in columns.items()},
         design.kind,
         design.timeline,
@@ -86,7 +99,6 @@ def _read(champion: Champion, body: bytes) -> Inputs:
         design.known.names,
         most_steps=lambda series: design.history + cells / max(series, channels),
     )
-    return encode(design, panel)
 
 
 def _predict(champion: Champion, requests: list[Inputs]) -> Sequence[Forecasts | Exception]:
@@ -98,19 +110,34 @@ def _predict(champion: Champion, requests: list[Inputs]) -> Sequence[Forecasts |
         return [_predict(champion, [inputs])[0] for inputs in requests]
 
 
-def _write(champion: Champion, inputs: Inputs, block: Forecasts) -> bytes:
+def _write(champion: Champion, sent: Panel, screened: Panel, block: Forecasts) -> bytes:
     column, columns = block.columns()
     del columns["actual"]
     names = np.array(block.series, object)[column]
+    notes = missing_readings(screened, len(screened.times) - 1, names)
+    warnings = np.array([notes.get(name) for name in block.series], object)[column]
     answer = {
         "dataset": champion.dataset,
         "model": champion.version.model,
         "version": champion.version.number,
         "calibrated_through": champion.calibration.through.isoformat() + _zone(champion),
-        "skipped": sorted(set(inputs.panel.series).difference(names)),
-        "forecasts": _records(champion, {"series_id": names} | columns),
+        "skipped": sorted(set(sent.series).difference(names)),
+        "suspects": _suspects(champion, sent, screened),
+        "alerts": _alerts(champion),
+        "forecasts": _records(champion, {"series_id": names} | columns | {"warning": warnings}),
     }
     return msgspec.json.encode(answer)
+
+
+def _suspects(champion: Champion, sent: Panel, screened: Panel) -> list[dict[str, Any]]:
+    if screened.suspects is None or not screened.suspects.any():
+        return []
+    listed = screening.suspects(screened.suspects, sent.values, sent.times, sent.series)
+    return _records(champion, {name: listed[name].to_numpy() for name in listed})
+
+
+def _alerts(champion: Champion) -> list[str]:
+    return [alert.detail for alert in champion.alerts.values()]
 
 
 def _records(champion: Champion, columns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:

@@ -22,7 +22,7 @@ from cyclecast.serving import answers
 from cyclecast.serving.batches import Batcher
 from cyclecast.serving.champions import Champion, Champions
 from cyclecast.serving.gate import Gate, Metrics
-from cyclecast.serving.schemas import Answer, Description, Health, Issued, Problem, Rows
+from cyclecast.serving.schemas import Answer, Description, Health, Issued, OpenAlert, Problem, Rows
 
 POLL_SECONDS = 1.0
 CACHE_BYTES, CACHE_ENTRY_BYTES = 128 * 2**20, 500  # an entry's key and links cost this much more
@@ -59,7 +59,7 @@ class Service:
                 await asyncio.sleep(POLL_SECONDS)
                 await asyncio.to_thread(self.champions.refresh)
 
-        await asyncio.to_thread(self.champions.refresh)
+        await asyncio.to_thread(self.champions.start)
         gc.freeze()  # a collection that walked the libraries' objects would stall every request
         task = asyncio.create_task(follow())
         yield
@@ -70,6 +70,14 @@ class Service:
             return found
         unknown = f"There is no dataset named {name!r}. See /datasets."
         raise HTTPException(404, self.champions.problems.get(name, unknown))
+
+    def alerts(self) -> list[OpenAlert]:
+        found = dict.fromkeys(self.champions.problems.items(), "failed")
+        for name, alerts in self.champions.alerts.items():
+            found |= {(name, alert.detail): alert.kind for alert in alerts}
+        return [
+            OpenAlert(dataset=name, kind=kind, detail=text) for (name, text), kind in found.items()
+        ]
 
     async def cached(self, key: tuple[Any, ...], work: Callable[[], Awaitable[bytes]]) -> Response:
         body = self.cache.get(key)
@@ -162,10 +170,14 @@ def create_app(project: Project, token: str | None = None, cache_seconds: float 
 
     @app.get("/health")
     async def health() -> Health:
-        """Needs no token. The server's log says what is degraded."""
-        champions = service.champions
-        status = "degraded" if champions.problems else "ok"
-        return Health(status=status, datasets=len(champions.loaded))
+        """Needs no token, and so only counts what `/alerts` lists."""
+        count, loaded = len(service.alerts()), len(service.champions.loaded)
+        return Health(status="degraded" if count else "ok", datasets=loaded, alerts=count)
+
+    @app.get("/alerts", responses=_problems(401, 403))
+    async def alerts() -> list[OpenAlert]:
+        """What needs a person now, as `cyclecast health` lists it, and what cannot be served."""
+        return service.alerts()
 
     @app.get("/metrics", response_class=Response, responses=_problems(401, 403))
     async def metrics() -> Response:

@@ -9,7 +9,7 @@ from starlette.datastructures import URL, Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-GUARDED = ("/datasets", "/metrics")  # the health check and the OpenAPI page hold no data
+GUARDED = ("/alerts", "/datasets", "/metrics")  # /health and the OpenAPI page hold no data
 
 
 class Metrics:

@@ -41,6 +41,14 @@ class Step(BaseModel):
     q75: float | None
     q95: float | None
     p_rise: float | None = Field(None, description="The chance that a price ends above `last`")
+    warning: str | None = Field(description="That it rests on an old or suspect reading")
+
+
+class Suspect(BaseModel):
+    series_id: str
+    ts: str
+    value: float
+    reason: str
 
 
 class Answer(BaseModel):
@@ -49,6 +57,8 @@ class Answer(BaseModel):
     version: int
     calibrated_through: str = Field(description="The date of the intervals' state")
     skipped: list[str] = Field(description="Series in the request that got no forecast")
+    suspects: list[Suspect] = Field(description="Readings in the request that were taken as gaps")
+    alerts: list[str] = Field(description="What is wrong with the dataset now")
     forecasts: list[Step]
 
 
@@ -56,11 +66,13 @@ class IssuedStep(Step):
     model: str
     version: int
     issued_at: str
-    stale: bool = Field(description="The series has had no forecast from the latest origin")
+    stale: bool = Field(description="It is behind the rows or the clock. `warning` says how")
 
 
 class Issued(BaseModel):
     dataset: str
+    alerts: list[str] = Field(description="What is wrong with the dataset now")
+    skipped: dict[str, str] = Field(description="Why a series has none from the latest origin")
     forecasts: list[IssuedStep]
 
 
@@ -84,8 +96,15 @@ class Description(BaseModel):
 
 
 class Health(BaseModel):
-    status: str = Field(description="`ok`, or `degraded` while a dataset cannot be refreshed")
+    status: str = Field(description="`ok`, or `degraded` while `/alerts` lists anything")
     datasets: int = Field(description="How many have a champion loaded")
+    alerts: int
+
+
+class OpenAlert(BaseModel):
+    dataset: str
+    kind: str
+    detail: str
 
 
 class Problem(BaseModel):

@@ -4,7 +4,7 @@ import socket
 
 import uvicorn
 
-from cyclecast.assets.config import dataset_names
+from cyclecast.assets.listing import Listing
 from cyclecast.assets.progress import logger
 from cyclecast.assets.project import Project
 from cyclecast.models.errors import UserError
@@ -20,7 +20,7 @@ def serve(project: Project, host: str, port: int, token: str | None, cache_secon
         )
     if token and len(token) < SHORTEST_TOKEN:
         raise UserError(f"The token needs at least {SHORTEST_TOKEN} characters.")
-    dataset_names(project)  # a broken cyclecast.toml is better heard of now
+    Listing(project)  # with no dataset to fall back on, a broken cyclecast.toml is heard of now
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

@@ -1,4 +1,7 @@
+import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from markets import Desk
@@ -41,3 +44,34 @@ def cli(tmp_path, monkeypatch, capsys):
         return ended.value.code, "".join(capsys.readouterr())
 
     return invoke
+
+
+class Webhook(HTTPServer):
+    """Keeps the bodies that it is sent, unless it is `down`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.url, self.bodies, self.down = f"http://127.0.0.1:{self.server_port}/hook", [], False
+
+    @property
+    def kinds(self):
+        return [body["kind"] for body in self.bodies]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if not self.server.down:
+                self.server.bodies.append(body)
+            self.send_response(503 if self.server.down else 204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()

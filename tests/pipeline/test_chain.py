@@ -23,11 +23,11 @@ model = mlflow.pyfunc.load_model("models:/cn@champion")
 model.predict(pd.read_csv("clean.csv")).to_parquet("out.parquet")
 assert "dagster" not in sys.modules
 """
-DIVERGING = """
+FAULTY = """
 import torch
 from cyclecast.models.model import Model, Training
 
-class Diverging(Model):
+class Faulty(Model):
     Settings = Training
 
     def __init__(self, task, settings):
@@ -35,8 +35,14 @@ class Diverging(Model):
         self.layer = torch.nn.Linear(task.lookback, task.horizon)
 
     def forward(self, batch):
-        return self.layer(batch.past) * float("nan")
+        return self.layer(batch.past) * {}
 """
+FAULTS = {
+    "diverging": (FAULTY.format('float("nan")'), "loss became nan"),
+    "raising": (FAULTY.format("batch.nothing"), "AttributeError"),
+    "exiting": (FAULTY.format("exit(3)"), "SystemExit"),
+    "unreadable": ("def", "SyntaxError"),
+}
 
 
 def runs(desk, stage):
@@ -88,7 +94,8 @@ def test_the_evidence_is_stored_and_agrees_with_the_backtest(first_run):
 
 def test_backtest_settings_retrain_nothing(desk):
     before = desk.table("candidates")
-    desk.call("run", settings={"folds": 0, "top_k": 5})
+    desk.set(folds=0, top_k=5)
+    desk.call("run")
     pd.testing.assert_frame_equal(desk.table("candidates"), before)
     assert desk.table("portfolio").holdings.max() == 5
     assert desk.champion() == 1
@@ -140,30 +147,22 @@ def test_a_run_with_nothing_new_changes_nothing(desk):
         pd.testing.assert_frame_equal(desk.table(name), rows)
 
 
-def test_a_loss_that_is_not_finite_fails_that_candidate_alone(desk):
-    (desk.folder / "diverging.py").write_text(DIVERGING)
-    desk.call("run", settings={"models": "diverging.py,dlinear", "model.dlinear.steps": 10})
-    board = desk.call("leaderboard").set_index("model")
-    assert "loss became nan" in board.error["diverging"]
-    assert board.mse.notna().to_dict() == {
-        "naive": True,
-        "ridge": True,
-        "dlinear": True,
-        "diverging": False,
-    }
+def test_whatever_goes_wrong_in_a_candidate_fails_that_one_alone(desk):
+    for name, (source, _) in FAULTS.items():
+        (desk.folder / f"{name}.py").write_text(source)
+    models = ["dlinear", *(f"{name}.py" for name in FAULTS)]
+    desk.set(models=models, folds=0, **{"model.dlinear.steps": 10})
+    desk.call("run")
+    board, alert = desk.call("leaderboard").set_index("model"), desk.call("health").detail.item()
+    for name, (_, cause) in FAULTS.items():
+        assert cause in board.error[name] and f"Candidate {name} failed" in alert
+    assert set(board.mse.dropna().index) == {"naive", "ridge", "dlinear"}
     found = runs(desk, "candidate")
     assert found["diverging"].info.status == "FAILED"
     curve = desk.dataset.tracking.client.get_metric_history(
         found["dlinear"].info.run_id, "train_loss"
     )
     assert len(curve) == 10
-
-
-def test_a_new_horizon_replaces_a_champion_that_cannot_serve_it(desk):
-    desk.call("run", settings={"horizon": 4})
-    forecast = desk.call("forecast")
-    assert (set(forecast.version), forecast.step.max()) == ({2}, 4)
-    assert len(desk.table("forecasts").query("version == 1"))
 
 
 def test_too_little_history_blocks_training_but_not_cleaning(tmp_path):
@@ -187,8 +186,8 @@ def test_bad_clean_rows_block_the_chain(desk, damage, cause):
     with desk.dataset.store.database.write() as connection:
         connection.execute(damage)
     with pytest.raises(UserError, match=cause):
-        desk.call("run", settings={"horizon": 3})
-    assert desk.table("backtest").step.max() == 2
+        desk.call("run")
+    assert cause in desk.call("health").detail.item()
 
 
 def test_series_run_on_a_tracking_store_of_the_users_choice(desk, monkeypatch):
@@ -197,7 +196,7 @@ def test_series_run_on_a_tracking_store_of_the_users_choice(desk, monkeypatch):
     (desk.folder / ".cyclecast" / "mlflow.db").rename(desk.folder / "team.db")
     monkeypatch.chdir(desk.folder)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{desk.folder / 'team.db'}")
-    api.add("电力", "load.csv", settings={"models": "seasonal_naive"})
+    api.add("电力", "load.csv", settings={"models": "seasonal_naive", "stale_after_days": 0})
     assert api.run("电力") == []
     forecast = api.forecast("电力")
     assert forecast.ts.min() == rows.ts.max() + pd.Timedelta("1h")

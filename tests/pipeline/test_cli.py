@@ -20,8 +20,17 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_definitions_and_the_sensor_load_no_model():
-    modules = imported_by("import cyclecast.definitions, cyclecast.assets.drift.watch")
+    modules = imported_by("import cyclecast.definitions")
     assert not modules & {"mlflow", "torch", "statsmodels"}
+
+
+def test_looking_and_a_quiet_night_import_no_framework(desk):
+    desk.set(schedule="0 6 * * 1-5")
+    calls = (
+        f"api.{each}('cn', folder={str(desk.folder)!r})" for each in ("night", "models", "forecast")
+    )
+    modules = imported_by("\n".join(["from cyclecast import api", *calls]))
+    assert not modules & {"dagster", "mlflow", "torch", "exchange_calendars"}
 
 
 def test_run_ends_with_a_leaderboard_and_a_forecast(desk, cli):
@@ -48,6 +57,9 @@ def test_run_ends_with_a_leaderboard_and_a_forecast(desk, cli):
         ("run cn --set model.rigde.penalty=1", "no model has that name"),
         ("run cn --set schedule=nightly", "cron"),
         ("run cn --to nowhere", "--to takes one of"),
+        ("run cn --promote --to metrics", "takes no --to"),
+        ("forecast cn@7", "no trial '7'"),
+        ("promote cn@1 1", "is a trial"),
         ("export cn nope --out a.csv", "no table named"),
         ("export cn clean --out a.xlsx", ".csv or .parquet"),
         ("add a/b cn", "cannot name a dataset"),

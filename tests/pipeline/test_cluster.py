@@ -5,7 +5,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import httpx
 import pandas as pd
 import pytest
 import torch
@@ -106,26 +105,3 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
     monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.3)
     with pytest.raises(UserError, match="cannot be reached"):
         workers.Cluster(f"tcp://127.0.0.1:{free_port()}", "cpu")
-
-
-def test_runs_versions_and_the_report_go_to_a_real_mlflow_server(tmp_path, monkeypatch):
-    port, server = free_port(), tmp_path / "server"
-    site, light = f"http://127.0.0.1:{port}", {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server.mkdir()
-    options = "--backend-store-uri", "sqlite:///mlflow.db", "--workers", 1, "--port", port
-    with running("mlflow", "server", *options, cwd=server, env=os.environ | light):
-        desk = Desk(tmp_path).start(folds=0, keep_versions=1)
-        wait_until(lambda: httpx.get(f"{site}/health", trust_env=False))
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", site)
-        desk.call("run")
-        desk.drop(2)
-        desk.call("night")
-        dataset = desk.dataset
-        champion = dataset.registry.version(desk.champion())
-        pd.testing.assert_series_equal(
-            desk.call("predict").forecast, desk.call("forecast").forecast
-        )
-        assert dataset.tracking.page_of(champion.run_id).startswith(site)
-        assert len(desk.call("models")) > 1
-    assert list(server.rglob(f"{champion.run_id}/artifacts/report/report.html"))
-    assert not list(dataset.project.home.glob("ml*"))

@@ -27,7 +27,7 @@ def start(desk, command):
     context = multiprocessing.get_context("forkserver")
     heavy = [
         "cyclecast.automation.launch",
-        "cyclecast.assets.training.night",
+        "cyclecast.assets.night.steps",
         "mlflow.pyfunc",
         "statsmodels.tsa.stattools",
     ]

@@ -20,7 +20,7 @@ from cyclecast.models.targets.kinds import encode, plan
 
 
 def materialise(desk, *assets):
-    launch.run_job(desk.dataset.project, desk.name, Work("train", assets))
+    launch.run_job(desk.dataset, Work("train", assets))
 
 
 def change(desk, sql):

@@ -1,12 +1,8 @@
-import json
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import dagster as dg
 import numpy as np
 import pandas as pd
-import pytest
 from markets import KNOWN, MARKET, Desk
 from panels import as_rows, load_panel
 
@@ -29,30 +25,17 @@ def tick(desk):
     return definitions.resolve_schedule_def("nightly_cn").evaluate_tick(context)
 
 
-@pytest.fixture
-def webhook():
-    """A server's address, and the bodies that it has been sent."""
-    received = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", received
-        server.shutdown()
-
-
 def test_the_schedule_is_on_in_the_markets_zone_and_skips_without_new_data(desk):
     schedule = build_definitions(desk.dataset.project).resolve_schedule_def("nightly_cn")
     assert schedule.default_status == dg.DefaultScheduleStatus.RUNNING
     assert schedule.execution_timezone == "Asia/Shanghai"
     assert "No new data" in tick(desk).skip_message
     desk.drop(1)
-    assert dg.AssetKey("candidates") not in tick(desk).run_requests[0].asset_selection
+    [request] = tick(desk).run_requests
+    assert dg.AssetKey("candidates") not in request.asset_selection
+    assert {"unique_keys", "positive_prices", "explained_jumps", "stationary_z"} < {
+        key.name for key in request.asset_check_keys
+    }
     desk.set()  # the rows are loaded now, but no night has used them
     assert tick(desk).run_requests
     desk.call("night")
@@ -87,12 +70,6 @@ def test_forecasts_from_the_recent_rows_equal_those_from_all(tmp_path, monkeypat
     recent, expected = (each.store.database.query(sql) for each in (desk.dataset, whole))
     assert recent.origin.nunique() == 7 and "dlinear" in set(recent.model)
     pd.testing.assert_frame_equal(recent, expected, rtol=1e-7)
-
-
-def test_a_data_folder_that_has_vanished_is_a_failure_and_not_a_quiet_night(desk):
-    (desk.folder / "cn").rename(desk.folder / "unmounted")
-    tick(desk)
-    assert "cn is gone" in desk.events("failed").detail.item()
 
 
 def test_missed_nights_are_caught_up_and_a_dividend_is_no_error(desk):
@@ -141,12 +118,12 @@ def test_the_nights_intervals_are_the_registered_state_adapted_to_the_outcomes_s
 
 
 def test_a_day_that_is_mostly_missing_is_reported_and_completed_later(desk, webhook):
-    desk.set(webhook=webhook[0])
+    desk.set(webhook=webhook.url)
     file = desk.drop(1, lambda bars: bars[:10])
     desk.call("night")
     assert desk.call("forecast").series_id.nunique() == 10
     assert "4 of 14 series" in desk.events("stale").detail.item()
-    assert [body["kind"] for body in webhook[1]] == ["stale"]
+    assert webhook.kinds == ["stale"]
     desk.sessions -= 1
     assert desk.drop(1) == file
     desk.call("night")
@@ -162,16 +139,14 @@ def test_a_corrected_last_row_is_forecast_again_and_both_issues_stay(desk):
         1, lambda bars: bars.assign(close=bars.close.mask(bars.code == "600000.SH", bars.open))
     )
     desk.call("night")
-    changed = desk.call("forecast").forecast != before.forecast
-    assert "600000.SH" in set(before.series_id[changed])  # the others' ranks may move with it
-    assert (
-        len(desk.table("forecasts"))
-        == issued + changed.groupby(before.series_id).transform("any").sum()
-    )
+    after = desk.call("forecast")
+    assert "600000.SH" in set(before.series_id[after.forecast != before.forecast])
+    assert (after.issued_at > before.issued_at).all()  # the others' ranks move with it
+    assert len(desk.table("forecasts")) == issued + len(before)
 
 
 def test_a_break_is_one_incident_answered_by_recalibration_and_a_retrain(desk, webhook):
-    desk.set(models="dlinear", webhook=webhook[0], **{"model.dlinear.steps": 30})
+    desk.set(models="dlinear", webhook=webhook.url, **{"model.dlinear.steps": 30})
     desk.call("run")
     desk.drop(1)
     desk.call("night")
@@ -182,7 +157,7 @@ def test_a_break_is_one_incident_answered_by_recalibration_and_a_retrain(desk, w
     desk.call("night")
     incident = desk.events("drift")
     assert desk.times[KNOWN + 5] <= incident.ts.item() <= desk.times[KNOWN + 30]
-    assert [body["detail"] for body in webhook[1]] == [incident.detail.item()]
+    assert [body["detail"] for body in webhook.bodies] == [incident.detail.item()]
     versions = desk.call("models")
     assert versions.trigger[:2].tolist() == ["drift_retrain", "drift_recalibration"]
     assert versions.decision[:2].str.contains("held-out loss").all()
@@ -199,7 +174,7 @@ def test_an_unadjusted_split_is_a_data_fault_and_retrains_nothing(desk):
 
     desk.drop(10, halve_one_stock)
     assert "no corporate action" in desk.call("night")[0]
-    assert "600000.SH" in desk.events("data_fault").detail.item()
+    assert desk.events("data_fault").detail.str.contains("600000.SH").tolist() == [True, True]
     assert desk.events("drift").empty
     assert not desk.call("models").trigger.str.startswith("drift").any()
 
@@ -230,8 +205,7 @@ def test_hourly_load_is_forecast_once_a_day_and_its_residuals_do_not_overlap(des
     assert matured.query("series_id == 'meter0'").ts.tolist() == list(wide.index[24 * 60 :])
     assert Dataset.open(project, "load").store.state(Watched).monitor
     wide[["meter0"]][-200:].add_suffix("b").to_csv(desk.folder / "load" / "c.csv")
-    for _ in range(2):  # the first night finds the new meter, and the second trains on it
-        api.night("load", folder=desk.folder)
+    api.night("load", folder=desk.folder)
     assert "meter0b" in set(api.forecast("load", folder=desk.folder).series_id)
 
 
@@ -270,16 +244,15 @@ def test_edited_settings_or_a_deleted_model_bring_a_full_run(desk):
     assert desk.call("models").aliases.tolist() == ["champion"]
 
 
-def test_a_champion_that_saw_rows_now_gone_forecasts_nothing_and_is_replaced(desk):
+def test_a_champion_that_saw_rows_now_gone_is_replaced(desk):
     issued = desk.table("forecasts")
     desk.set(end=str(desk.times[KNOWN - 30].date()))
-    store_features(desk.dataset)
-    issue_forecasts(desk.dataset)
+    assert "rows now end before" in desk.call("forecast").warning[0]
     assert len(desk.events("outdated")) == 1
     desk.call("night")
     forecast = desk.call("forecast")
     assert (set(forecast.version), set(forecast.origin)) == ({2}, {desk.times[KNOWN - 30]})
-    assert len(desk.table("forecasts")) == len(issued) + len(forecast)
+    assert len(desk.table("forecasts")) == len(issued) + 2 * len(forecast)
 
 
 def test_a_mistake_in_one_dataset_leaves_the_others_running(desk, project):

@@ -9,7 +9,7 @@ from servers import free_port
 
 from cyclecast.assets.drift.watch import Answered, Watched
 from cyclecast.assets.night import plan
-from cyclecast.automation import launch, sensors
+from cyclecast.automation import failures, launch, sensors
 from cyclecast.definitions import build_definitions
 from cyclecast.models.simulate import Break
 
@@ -20,9 +20,9 @@ def test_a_failed_or_killed_response_is_retried_and_an_answered_one_is_not(desk,
     desk.market = BROKEN
     desk.drop(30)
     project = desk.dataset.project
-    launch.run_job(project, "cn", plan.NIGHT)
+    launch.run_job(desk.dataset, plan.NIGHT)
     monkeypatch.setattr(sensors, "RETRY_SECONDS", 0)
-    monkeypatch.setattr(sensors, "START_SECONDS", 0)
+    monkeypatch.setattr(failures, "START_SECONDS", 0)
     definitions = build_definitions(project)
 
     def tick(instance):
@@ -42,7 +42,7 @@ def test_a_failed_or_killed_response_is_retried_and_an_answered_one_is_not(desk,
         (second,) = tick(instance)  # nothing holds the dataset's lock, so that run is dead
         assert second.run_key != first.run_key
         assert len(desk.events("drift")) == 1
-    launch.run_job(project, "cn", plan.RESPONSE)
+    launch.run_job(desk.dataset, plan.RESPONSE)
     with dg.DagsterInstance.ephemeral() as restarted:
         assert tick(restarted) == []
 

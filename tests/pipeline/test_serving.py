@@ -169,7 +169,6 @@ def test_a_promotion_under_load_loses_no_request_and_waits_for_no_lock(desk, row
             with dataset.store.database.write():  # as a run does
                 dataset.registry.set_alias("champion", 2)
                 wait_until(lambda: client.post(FORECAST, content=content).json()["version"] == 2)
-            desk.call("forecast")
             wait_until(lambda: set(frame(client.get(FORECAST)).version) == {2})
         finally:
             done.set()
@@ -200,7 +199,7 @@ def test_schemathesis_finds_no_server_error(client):
 
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     operations = [found.ok() for found in schema.get_all_operations()]
-    assert len(operations) == 5
+    assert len(operations) == 6
     cases = [
         operation.as_strategy(generation_mode=mode)
         for operation in operations

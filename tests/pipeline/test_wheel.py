@@ -12,7 +12,7 @@ INSTALLED_AS = {"pipeline": "cyclecast", "assets": "cyclecast/assets", "models":
 RUN = """
 import models, cyclecast.api as api
 assert models.MINE and "site" in api.__file__
-api.run("cn", settings={"seed": 1})
+api.run("cn", settings={"seed": 1}, promote=True)
 assert len(api.models("cn")) == 2
 """
 

@@ -9,6 +9,7 @@ import pytest
 
 from cyclecast.assets.storage import database as store
 from cyclecast.assets.storage import tables
+from cyclecast.assets.storage.snapshot import publish
 from cyclecast.assets.storage.store import Event, State, Store
 from cyclecast.models.errors import UserError
 
@@ -65,10 +66,10 @@ def test_threads_may_read_and_write_at_once(project):
 def test_a_notebook_holding_the_snapshot_blocks_nothing(project):
     database = project.database
     put(database, 1)
-    database.publish_snapshot()
+    publish(database)
     with duckdb.connect(database.snapshot_path, read_only=True) as notebook:
         put(database, 2)
-        database.publish_snapshot()
+        publish(database)
         assert notebook.sql("SELECT value ->> 'value' FROM state").fetchall() == [("1",)]
     with duckdb.connect(database.snapshot_path, read_only=True) as notebook:
         assert notebook.sql("SELECT value ->> 'value' FROM state").fetchall() == [("2",)]

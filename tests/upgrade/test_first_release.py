@@ -83,6 +83,12 @@ def test_the_next_night_runs(tmp_path, name):
     kept = api.table(name, "forecasts", folder=folder)[: len(before)]
     np.testing.assert_array_equal(kept[FIGURES], before[FIGURES])
     added = api.models(name, folder=folder).query(f"version > {known}")
-    assert set(added.trigger) == {"nightly"}
+    assert set(added.trigger) == {"run" if name == "weekdays" else "nightly"}
+    outdated = api.table(name, "events", folder=folder).query("kind == 'outdated'")
+    if name == "weekdays":  # that release took a week of weekdays for seven rows
+        assert "closed days" in outdated.detail.item()
+        assert not api.load(name, folder=folder).why_outdated()
+    else:
+        assert outdated.empty
     if name == "load":
         assert set(forecast.model) == {"mine"}  # which is pinned

@@ -35,3 +35,44 @@ UPDATE state SET value = json_object('settings', (
 )) WHERE key = 'champion' AND value != 'null';
 DELETE FROM state
 WHERE value = 'null' OR key NOT IN ('answered', 'champion', 'monitor', 'succession');
+
+-- Marks what this project makes on an MLflow server.
+CREATE TABLE project AS SELECT uuid()::VARCHAR AS id;
+
+-- `warning` says that a forecast rests on an earlier reading than its origin's. With `hindsight`,
+-- its version had seen later rows, so it is shown but never scored.
+ALTER TABLE ledger ADD COLUMN warning VARCHAR;
+ALTER TABLE ledger ADD COLUMN hindsight BOOLEAN DEFAULT false;
+
+-- The series that the live forecast lacks.
+CREATE TABLE skipped (
+    dataset VARCHAR NOT NULL,
+    series_id VARCHAR NOT NULL,
+    origin TIMESTAMP NOT NULL,
+    reason VARCHAR NOT NULL
+);
+
+-- A price's outcome is its adjusted return applied to `last`, so a dividend is no error.
+-- A suspect reading is no outcome.
+CREATE OR REPLACE VIEW outcomes AS
+WITH trusted AS NOT MATERIALIZED (
+    FROM observations ANTI JOIN suspect_readings USING (dataset, series_id, ts)
+    WHERE ts >= (SELECT min(origin) FROM ledger)
+)
+SELECT
+    l.dataset, l.model, l.series_id, l.origin, l.step, l.ts, l."last", l.forecast,
+    CASE WHEN l.is_price
+        THEN l."last" * (later.raw_value * later.factor) / (first.raw_value * first.factor)
+        ELSE later.raw_value
+    END AS actual,
+    l.q05, l.q25, l.q50, l.q75, l.q95, l.p_rise, l.version, l.issued_at, l.role, l.warning,
+    l.hindsight
+FROM ledger l
+LEFT JOIN trusted later USING (dataset, series_id, ts)
+LEFT JOIN trusted first
+    ON (first.dataset = l.dataset AND first.series_id = l.series_id AND first.ts = l.origin);
+
+CREATE OR REPLACE VIEW forecasts AS
+SELECT * EXCLUDE (role, hindsight) FROM outcomes WHERE role = 'live';
+CREATE OR REPLACE VIEW shadow_forecasts AS
+SELECT * EXCLUDE (hindsight) FROM outcomes WHERE role != 'live';

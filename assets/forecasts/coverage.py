@@ -1,0 +1,66 @@
+"""Accounts for every series: it has a forecast from its latest reading, or a stated reason."""
+
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from cyclecast.assets.dataset import Dataset
+from cyclecast.assets.promotion.chosen import report_outdated
+from cyclecast.assets.storage import results
+from cyclecast.assets.storage.registry import Version
+from cyclecast.assets.wording import some, when
+from cyclecast.models.data.caveats import missing_readings
+from cyclecast.models.data.timeline import DAY
+
+ENDED_STEPS, ENDED_DAYS = 20, 30  # a series that has been silent for longer than both has ended
+MANY = 0.2  # of the series
+SUSPECT_NOW = "SELECT series_id FROM suspect_readings WHERE dataset = $dataset AND ts = $today"
+
+
+def skipped_series(dataset: Dataset, champion: Version, forecast: pd.DataFrame) -> pd.DataFrame:
+    """`series_id, origin, reason` of those that it lacks. A new one asks for a full run."""
+    forecaster, origin = dataset.registry.load(champion), forecast["origin"].iloc[0]
+    design, panel = forecaster.design, dataset.rows.inputs(forecaster.design).panel
+    row, made = panel.times.get_loc(origin), set(forecast["series_id"])
+    absent = [name for name in panel.series if name not in made]
+    short = f"It has fewer than the {design.history} rows that a forecast needs."
+    reasons = dict.fromkeys(absent, short)
+    if panel.members is not None:
+        outside = set(compress(panel.series, ~panel.members[row])) & set(absent)
+        reasons |= dict.fromkeys(outside, "It is not a member of the index.")
+    new = []
+    if channels := set(forecaster.target.channels):  # a new stock needs no training
+        long_enough = np.isfinite(panel.values).sum(axis=0) >= design.history
+        new = sorted(set(compress(panel.series, long_enough)) - channels)
+        reasons |= dict.fromkeys(new, "The champion was trained without it.")
+    unknown = f"The champion does not forecast {some(new)}."
+    report_outdated(dataset, "new series", unknown if new else "")
+    reasons |= missing_readings(panel, row, absent)
+    return pd.DataFrame({"series_id": list(reasons), "origin": origin, "reason": reasons.values()})
+
+
+def report_gaps(dataset: Dataset, champion: Version, origin: pd.Timestamp) -> None:
+    """Alert on a forecast that is behind the rows, and on series that are silent or suspect."""
+    health, today = dataset.health, dataset.rows.today
+    behind = (
+        f"Too few series have a good reading at {when(today)}, so the forecast is still from "
+        f"{when(origin)}."
+    )
+    health.report("behind", "stale", behind if origin < today else "", ["behind"])
+
+    suspect = sorted(dataset.store.query(SUSPECT_NOW, today=today)["series_id"])
+    detail = f"The latest reading of {some(suspect)} is suspect. See the `suspects` table."
+    health.report("suspects", "data_fault", detail if suspect else "", subjects=[])
+
+    step = dataset.rows.profile.timeline.step
+    last = results.data_extent(dataset.store).set_index("series_id")["last_ts"].sort_index()
+    last = last[last >= today - max(ENDED_STEPS * step, ENDED_DAYS * DAY)]
+    silent = last[last < today]
+    if len(silent) <= MANY * len(last):
+        # A few stocks are always suspended, and a meter may be a little late.
+        expected = silent.index.isin(dataset.registry.load(champion).target.channels)
+        silent = silent[expected & (silent < today - max(1.5 * step, DAY))]
+    named = some(f"{name} (last row {when(time)})" for name, time in silent.items())
+    detail = f"{len(silent)} of {len(last)} series have no row at {when(today)}: {named}."
+    health.report("silent", "stale", detail if len(silent) else "", silent.index)

@@ -1,0 +1,1 @@
+"""What is wrong with each dataset now. Every interface reads it from here."""
