@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cyclecast.assets.cleaning.clean import clean
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.ingestion.load import ingest
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.cleaned import load_panel
 from cyclecast.assets.storage.cleaning import Cleaning

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from cyclecast.assets.cleaning.profile import Profile
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.storage import cleaned, features
 from cyclecast.assets.storage.cleaned import EVER
 from cyclecast.assets.storage.overview import STAMPS

@@ -73,6 +73,10 @@ def start_trial(live: Dataset, overrides: Sequence[str]) -> Dataset:
     return _opened(live, trial)
 
 
+def any_running(live: Dataset) -> bool:
+    return any(_as_stored(live, trial).is_busy for trial in _trials(live))
+
+
 def results_name(live: Dataset, overrides: Sequence[str]) -> str:
     """Where the last run with these overrides left its results."""
     key = _digest(_settings(live, overrides))
@@ -84,7 +88,12 @@ def compare(live: Dataset) -> pd.DataFrame:
     """The best candidate on validation, of the live run and of each trial."""
     runs: list[tuple[str, str, datetime | None, Dataset]] = [(live.name, "", None, live)]
     runs += [
-        (f"{live.name}@{each.number}", " ".join(each.overrides), each.ran_at, _opened(live, each))
+        (
+            f"{live.name}@{each.number}",
+            " ".join(each.overrides),
+            each.ran_at,
+            _as_stored(live, each),
+        )
         for each in _trials(live)
     ]
     return pd.DataFrame(
@@ -112,6 +121,11 @@ def _remove(live: Dataset, number: int) -> None:
 
 def _opened(live: Dataset, trial: Trial) -> Dataset:
     return Dataset(_project(live, trial.number), live.name, _settings(live, trial.overrides))
+
+
+def _as_stored(live: Dataset, trial: Trial) -> Dataset:
+    """For its tables alone, whether or not its settings still go with the saved ones."""
+    return Dataset(_project(live, trial.number), live.name, live.settings)
 
 
 def _settings(live: Dataset, overrides: Sequence[str]) -> DatasetSettings:

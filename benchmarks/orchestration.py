@@ -18,17 +18,22 @@ from types import FrameType
 
 from measure import print_header, print_row, timed
 
-ASSETS, CHECKS, RUNS = 11, 5, 8  # of the sample's run
+ASSETS, CHECKS, RUNS = 12, 7, 8  # of the sample's run
 FRAMEWORKS, SHOWN, WORK = "Dagster and MLflow", "Plots and previews for their pages", "The work"
 PARTS = {
     FRAMEWORKS: (
-        *("dagster", "mlflow", "cyclecast.automation.launch", "cyclecast.automation.jobs"),
-        *(f"cyclecast.assets.storage.{name}" for name in ("tracking", "registry", "mlflow_store")),
+        *("dagster", "mlflow", "cyclecast.automation"),
+        *(
+            f"cyclecast.assets.storage.{name}"
+            for name in ("tracking", "registry", "mlflow_store", "packaging")
+        ),
     ),
     SHOWN: ("cyclecast.assets.plots", "cyclecast.assets.orchestration"),
     WORK: ("cyclecast.",),
 }
-HELPERS = ("cyclecast.assets.storage.database", "cyclecast.assets.storage.tables")  # their caller's
+HELPERS = [
+    f"cyclecast.assets.storage.{name}" for name in ("database", "store", "tables")
+]  # whoever calls them pays
 
 
 def part_of(frame: FrameType | None) -> str:

@@ -30,7 +30,7 @@ from cyclecast.models.data.caveats import with_warnings
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
-    from cyclecast.assets.cleaning.profile import Profile
+    from cyclecast.assets.profile import Profile
     from cyclecast.explaining.explain import Explanation
     from cyclecast.models.forecaster import Forecaster
     from cyclecast.models.intervals.calibration import Calibration

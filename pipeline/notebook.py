@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.config import BASELINES, DatasetSettings
 from cyclecast.assets.frames import read_with_profile
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.progress import progress_bar
 from cyclecast.models.data import screening
 from cyclecast.models.data.caveats import name_suspects, with_warnings

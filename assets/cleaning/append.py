@@ -14,9 +14,9 @@ from cyclecast.assets.cleaning.bars import Bars
 from cyclecast.assets.cleaning.evidence import Tally
 from cyclecast.assets.cleaning.findings import Findings
 from cyclecast.assets.cleaning.prices import Context, Stocks, clean_stocks
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.summary import adjustment_labels, described, status_of
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.storage.appending import Appending
 
 COMPARED = ("stock", "ts", "value", "growth", *market.AS_READ)

@@ -8,10 +8,10 @@ import pandas as pd
 from cyclecast.assets.cleaning.append import append_days
 from cyclecast.assets.cleaning.findings import Findings
 from cyclecast.assets.cleaning.market import clean_market
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.regular.clean import clean_regular
 from cyclecast.assets.ingestion.reading import parse_layouts
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage.appending import Appending
 from cyclecast.assets.storage.market import MarketCleaning

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.timing import Timing
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.storage.cleaning import Cleaning
 from cyclecast.models.data.panel import Kind
 from cyclecast.models.errors import UserError

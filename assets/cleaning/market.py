@@ -13,13 +13,13 @@ from cyclecast.assets.cleaning.findings import Findings, Hole, Rename
 from cyclecast.assets.cleaning.grid import finish, on_grid
 from cyclecast.assets.cleaning.jumps import RECENT_ROWS, find_jumps
 from cyclecast.assets.cleaning.prices import Context, clean_stocks
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.sessions import CROWD, disjointed_among, holes_among
 from cyclecast.assets.cleaning.sources import SOURCES
 from cyclecast.assets.cleaning.summary import adjustment_labels, described, status_of
 from cyclecast.assets.cleaning.timing import Timing, infer_timing
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.overlap import one_ahead
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.storage.market import MarketCleaning
 from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError

@@ -8,10 +8,10 @@ import pandas as pd
 from cyclecast.assets.cleaning import evidence, strays
 from cyclecast.assets.cleaning.evidence import Tally
 from cyclecast.assets.cleaning.prices import Context
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.sources import SOURCES
 from cyclecast.assets.cleaning.weighing import PRICES
 from cyclecast.assets.ingestion.codes import COIN
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.storage.market import MarketCleaning
 from cyclecast.models.data.calendars import exchange
 from cyclecast.models.data.timeline import DAY

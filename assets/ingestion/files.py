@@ -48,16 +48,16 @@ def find_files(
     if settings.pulls:
         listed.append((str(feed_folder(project, name, settings)), None))
     found: dict[str, DataFile] = {}
-    barren = []
+    empty_paths = []
     for pattern, table in listed:
         paths = list(_expand(project, pattern))
         limits.check(len(found) + len(paths), limits.FILES, "files")
         if not paths:
-            barren.append(pattern)
+            empty_paths.append(pattern)
         for path in paths:
             key, stat = _key(project, path), path.stat()
             found[key] = DataFile(key, path, stat.st_size, stat.st_mtime_ns, table)
-    return sorted(found.values(), key=lambda file: (file.modified, file.key)), barren
+    return sorted(found.values(), key=lambda file: (file.modified, file.key)), empty_paths
 
 
 def vanished_paths(project: Project, settings: SourceSettings) -> list[str]:

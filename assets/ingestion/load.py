@@ -59,8 +59,8 @@ def ingest(
     """
     pulled = pull(project, name, settings)
     result = Ingested(notes=pulled.notes, refused=pulled.failures, stale=pulled.stale)
-    files, barren = find_files(project, name, settings)
-    result.notes += [f"No data files were found at {path}." for path in barren]
+    files, empty_paths = find_files(project, name, settings)
+    result.notes += [f"No data files were found at {path}." for path in empty_paths]
     with project.database.write() as connection:
         loader = _Loader(Load(connection, name), settings, file_records(connection, name), result)
         loader.precedent.layouts += layouts
@@ -70,9 +70,9 @@ def ingest(
         loader.read(files)
         result.total_rows = count_rows(connection, name)
         if result.refused and (strict or not result.total_rows):
-            more = len(result.refused) - 3
-            raise UserError("\n".join(result.refused[:3] + [f"And {more} more."] * (more > 0)))
-        if not result.total_rows or (strict and barren):
+            more = [f"And {len(result.refused) - 3} more."] if result.refused[3:] else []
+            raise UserError("\n".join(result.refused[:3] + more))
+        if not result.total_rows or (strict and empty_paths):
             cause = " ".join(result.notes) or "Its paths hold no prices or series."
             raise UserError(f"Nothing was loaded for {name!r}. {cause}")
     return result

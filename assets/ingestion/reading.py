@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
 
 from cyclecast.assets.ingestion.names import names_an_id
+from cyclecast.assets.profile import Layout
 from cyclecast.models.errors import UserError
 
 KEY = ["series_id", "ts", "basis"]
@@ -15,17 +16,6 @@ COVARIATES = "raw_covariates"
 CATEGORY, SPARSE_CATEGORY = "category", "category with blanks"
 ATTRIBUTE = "attribute"  # of a table without dates
 CONSTANT, FLAG, TEXT, COUNTER = "constant", "a flag", "text", "counter"
-
-
-class Layout(BaseModel):
-    """How a table's columns were understood. Later tables like it are read the same way."""
-
-    ids: list[str] = []  # the headers that name a series
-    values: list[str] = []  # those whose cells were stored
-    bare: str | None = None  # the one whose series go by their id alone
-    roles: dict[str, str] = {}  # header to role, where reading settles it
-    units: dict[str, str] = {}  # header to the unit in which its cells are stored
-    period_minutes: int | None = None  # the length of a numbered period of the day
 
 
 LAYOUTS = TypeAdapter(list[Layout])

@@ -6,7 +6,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.cleaning.profile import Profile
+from cyclecast.assets.profile import Profile
 from cyclecast.assets.storage.database import Connection, Database
 from cyclecast.models.data.bars import COLUMNS, lay_out
 from cyclecast.models.data.panel import Panel, spread_known

@@ -147,7 +147,7 @@ class RegularRows:
         passed or before another target row came.
         """
         self._write(
-            f"""WITH standing AS (
+            f"""WITH counted AS (
                 {VERSIONS}
                 WINDOW later AS (PARTITION BY series_id, ts, dated ORDER BY load_id, row)
                 QUALIFY lead(row) OVER later IS NULL OR dated IS NULL AND NOT $newest_only AND NOT (
@@ -157,7 +157,7 @@ class RegularRows:
                     row_number() OVER own = 1, {BY_NAME},
                     coalesce(dated, if(known, clock, greatest(clock, ts)))
                 )) AS issued
-            FROM standing WINDOW own AS (PARTITION BY series_id, ts ORDER BY dated, load_id, row)
+            FROM counted WINDOW own AS (PARTITION BY series_id, ts ORDER BY dated, load_id, row)
             QUALIFY dated IS NOT NULL OR cells IS DISTINCT FROM lag(cells) OVER own""",
             True,
             by_date=by_date,

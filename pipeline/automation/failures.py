@@ -9,7 +9,7 @@ import dagster as dg
 from cyclecast.assets.checkup import KILLED
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.orchestration import PARTITION_TAG, overrides_of, work_of
-from cyclecast.assets.trials import is_trial
+from cyclecast.assets.trials import any_running, is_trial
 from cyclecast.models.errors import UserError
 
 START_SECONDS = 180  # a started run that has not locked its dataset by now was killed
@@ -58,6 +58,7 @@ def close_killed_runs(instance: dg.DagsterInstance, dataset: Dataset) -> None:
         ):
             latest = instance.get_records_for_run(run.run_id, limit=1, ascending=False).records
             silent = time.time() - (latest[0].timestamp if latest else 0) > START_SECONDS
-            # A trial holds a lock of its own.
-            if run.run_id == marked or (silent and not overrides_of(run)):
+            if run.run_id == marked or (
+                silent and not (overrides_of(run) and any_running(dataset))
+            ):
                 instance.report_run_failed(run, KILLED)

@@ -1,6 +1,7 @@
 """Runs the pipeline's jobs in this process, recorded where the Dagster UI reads."""
 
 import shutil
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,6 +21,8 @@ UNCAPTURED = {
     "module": "dagster._core.storage.noop_compute_log_manager",
     "class": "NoOpComputeLogManager",
 }
+# Each run sets up logging anew, and two threads that did so at once could wait for each other.
+_one_at_a_time = threading.Lock()
 
 
 class RunFailedError(UserError):
@@ -46,7 +49,10 @@ def run_job(dataset: Dataset, work: Work, overrides: Sequence[str] = ()) -> list
     """Do some work on one dataset. Returns the warnings of its checks."""
     definition = jobs.pipeline_definitions(dataset.project, dataset.name).resolve_job_def(work.job)
     home = str(dagster_home(dataset.project))
-    with dg.DagsterInstance.local_temp(home, overrides={"compute_logs": UNCAPTURED}) as instance:
+    with (
+        _one_at_a_time,
+        dg.DagsterInstance.local_temp(home, {"compute_logs": UNCAPTURED}) as instance,
+    ):
         close_killed_runs(instance, dataset)
         config = {"set": list(overrides), "promote": work.promote}
         result = definition.execute_in_process(

@@ -15,7 +15,7 @@ from cyclecast.assets.hashing import digest
 from cyclecast.assets.health.alerts import STORE_ERRORS
 from cyclecast.assets.listing import Listing
 from cyclecast.assets.night import plan
-from cyclecast.assets.orchestration import PARTITION_TAG
+from cyclecast.assets.orchestration import PARTITION_TAG, overrides_of
 from cyclecast.assets.project import Project
 from cyclecast.assets.promotion.chosen import Chosen
 from cyclecast.assets.storage import mlflow_store, overview
@@ -81,14 +81,15 @@ def watchdog_sensor(project: Project) -> dg.SensorDefinition:
             problem = None if isinstance(error, Busy) else str(error)
         live = {} if project.tracking_uri else mlflow_store.read_champions(project.home)
         unfinished = instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))
-        running = {run.tags.get(PARTITION_TAG) for run in unfinished}
+        started = {run.tags.get(PARTITION_TAG) for run in unfinished}
+        running = {run.tags.get(PARTITION_TAG) for run in unfinished if not overrides_of(run)}
 
         def look(name: str, listing: Listing) -> Outcome:
             dataset = Dataset.open(project, name, listing)
             check_up(dataset)
             if problem is not None and problem != dataset.health.detail("disk"):
                 dataset.health.report("store", "failed", problem, ["store"])
-            if name in running:
+            if name in started:
                 close_killed_runs(instance, dataset)
             if problem != "" or name in running:
                 return problem or "a run is under way"

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from cyclecast.cli.commands import app
+from cyclecast.cli import commands, studies  # noqa: F401  (importing them adds them to the app)
+from cyclecast.cli.options import app
 from cyclecast.startup import escape_what_cannot_be_printed, spare_the_collector
 
 

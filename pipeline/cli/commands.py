@@ -1,24 +1,12 @@
-"""The commands. They import their work when they run, so that `--help` is quick."""
+"""The commands of daily use. They import their work when they run, so that `--help` is quick."""
 
-import json
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-app = typer.Typer(
-    help="From raw price and load series to nightly forecasts that never see the future.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-
-Name = Annotated[str, typer.Argument(help="A dataset in cyclecast.toml, or a trial: NAME@N.")]
-AnyName = Annotated[str | None, typer.Argument(help="A dataset. Without one, each in turn.")]
-Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Any setting.")]
-Day = Annotated[datetime, typer.Option(formats=["%Y-%m-%d"])]
+from cyclecast.cli.options import AnyName, Name, Set, app, as_settings
 
 
 @app.command()
@@ -32,7 +20,7 @@ def add(
     from cyclecast import api
     from cyclecast.cli import terminal
 
-    profile = api.add(name, *(paths or []), settings=_settings(set_), reread=reread)
+    profile = api.add(name, *(paths or []), settings=as_settings(set_), reread=reread)
     terminal.show_profile(name, profile)
 
 
@@ -55,7 +43,7 @@ def run(
     from cyclecast.cli import terminal
 
     def run_one(given: str) -> None:
-        terminal.show_warnings(api.run(given, to=to, settings=_settings(set_), promote=promote))
+        terminal.show_warnings(api.run(given, to=to, settings=as_settings(set_), promote=promote))
         each = _where_results_are(given, set_ or [], promote)
         if to in (None, "backtest", "metrics", "champion", "forecasts", "report"):
             terminal.show_leaderboard(each, api.leaderboard(each))
@@ -166,86 +154,6 @@ def pin(
 
 
 @app.command()
-def replay(
-    name: Name,
-    start: Day,
-    end: Day,
-    retrain_every: Annotated[
-        int, typer.Option(min=0, help="Nights between refits; 0 is never.")
-    ] = 60,
-    set_: Set = None,
-) -> None:
-    """Run the nightly loop over past dates, from models that saw only earlier rows."""
-    from cyclecast import api
-    from cyclecast.cli import terminal
-
-    events, scores = api.replay(
-        name, start, end, retrain_every=retrain_every, settings=_settings(set_)
-    )
-    terminal.show_replay(name, events, scores)
-
-
-@app.command()
-def audit(name: Name = "sample", set_: Set = None) -> None:
-    """Check that nothing sees the future, with this dataset's rows and settings."""
-    from cyclecast import api
-    from cyclecast.cli import terminal
-    from cyclecast.models.errors import UserError
-
-    findings = api.audit(name, settings=_settings(set_))
-    terminal.show_table(
-        findings.replace({"passed": {True: "yes", False: "NO"}}), f"Audit of {name}"
-    )
-    if failed := findings["check"][~findings["passed"]].unique().tolist():
-        raise UserError(f"The audit failed: {', '.join(failed)}.")
-    terminal.say("The audit passed.")
-
-
-@app.command()
-def bench(
-    file: Path,
-    model: Annotated[str, typer.Option(help="A model's name, or a .py file.")],
-    horizon: int = typer.Option(...),
-    lookback: Annotated[int | None, typer.Option(help="Without one, the model's own.")] = None,
-    split: Annotated[
-        Literal["auto", "ett", "ratio"], typer.Option(help="12/4/4 months, or 70/10/20.")
-    ] = "auto",
-    preset: Annotated[str, typer.Option(help="default or paper.")] = "default",
-    part: Annotated[
-        Literal["test", "valid"], typer.Option(help="Choose settings on valid.")
-    ] = "test",
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    set_: Set = None,
-) -> None:
-    """Score one model by the published long-horizon protocol, and log it to MLflow."""
-    from cyclecast.bench import run_bench
-    from cyclecast.cli import terminal
-
-    settings = {"horizon": horizon} | ({} if lookback is None else {"lookback": lookback})
-    result = run_bench(file, model, settings | _settings(set_), split, preset, part)
-    typer.echo(json.dumps(result)) if as_json else terminal.show_figures(result.items())
-
-
-@app.command()
-def tune(
-    name: Name = "sample",
-    model: Annotated[str | None, typer.Option(help="Without one, the first of `models`.")] = None,
-    trials: Annotated[int, typer.Option(min=1)] = 20,
-    seconds: Annotated[float, typer.Option(help="No trial starts after this.")] = 600,
-    write: Annotated[bool, typer.Option("--write", help="Save the winner's settings.")] = False,
-    set_: Set = None,
-) -> None:
-    """Search a model's settings on validation, and log each trial to MLflow."""
-    from cyclecast import api
-    from cyclecast.cli import terminal
-
-    table = api.tune(
-        name, model, trials=trials, seconds=seconds, write=write, settings=_settings(set_)
-    )
-    terminal.show_table(table, f"Trials on {name}, best first. A blank is the preset's value")
-
-
-@app.command()
 def report(
     name: Name = "sample",
     out: Annotated[Path | None, typer.Option(help="An .html file.")] = None,
@@ -256,39 +164,6 @@ def report(
     from cyclecast.cli import terminal
 
     terminal.say(f"Wrote {api.report(name, out, series=series or ())}")
-
-
-@app.command()
-def explain(
-    name: Name = "sample",
-    model: Annotated[
-        str | None, typer.Option(help="semixer, autoformer or emaformer. Without one, each.")
-    ] = None,
-    version: Annotated[int | None, typer.Option(help="Without one, the model's latest.")] = None,
-    series: Annotated[str | None, typer.Option(help="Without one, the longest.")] = None,
-    origin: Annotated[str | None, typer.Option(help="A date or time. Without, the last.")] = None,
-    threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="An anchor that scores less is an anomaly.")
-    ] = None,
-    ablation: Annotated[bool, typer.Option(help="Train seven variants of emaformer.")] = True,
-    out: Annotated[Path | None, typer.Option(help="A folder. Without one, explain-NAME.")] = None,
-) -> None:
-    """Show what a network read and did: a page, and its tables and pictures as files."""
-    from cyclecast import api
-    from cyclecast.cli import terminal
-
-    explained = api.explain(
-        name,
-        model,
-        version=version,
-        series=series,
-        origin=origin,
-        threshold=threshold,
-        ablation=ablation,
-    )
-    for finding in explained.findings:
-        terminal.say(finding)
-    terminal.say(f"Wrote {explained.save(out or Path(f'explain-{name}'))}")
 
 
 @app.command()
@@ -317,15 +192,6 @@ def ui(
     from cyclecast.cli.ui import serve_both
 
     serve_both(Project.at(), port, mlflow_port)
-
-
-@app.callback()
-def _log_to_terminal() -> None:
-    import logging
-
-    logger = logging.getLogger("cyclecast")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)
 
 
 def _names(name: str | None) -> list[str]:
@@ -363,10 +229,3 @@ def _where_results_are(name: str, overrides: list[str], promote: bool) -> str:
     if promote:
         return base
     return f"{base}@last" if at else results_name(Dataset.open(Project.at(), base), overrides)
-
-
-def _settings(pairs: list[str] | None) -> dict[str, str]:
-    for pair in pairs or []:
-        if "=" not in pair:
-            raise typer.BadParameter(f"{pair!r} is not KEY=VALUE.", param_hint="--set")
-    return dict(pair.split("=", 1) for pair in pairs or [])

@@ -17,7 +17,7 @@ from cyclecast.models.errors import UserError
 from cyclecast.report.labels import HEADLINES, RANKING, SCORES
 
 if TYPE_CHECKING:
-    from cyclecast.assets.cleaning.profile import Profile
+    from cyclecast.assets.profile import Profile
 
 MOST_SERIES, MOST_WARNINGS = 24, 5
 

@@ -71,7 +71,8 @@ class Charts:
                 if len(errors):
                     span = max(len(errors) // 30, 1)
                     smooth = errors.rolling(span).mean()[:: max(span // 8, 1)]
-                    label += f", mean of {span}" * (span > 1)
+                    if span > 1:
+                        label += f", mean of {span}"
                     axes.plot(smooth, ".-" if len(errors) < 60 else "-", color=colour, label=label)
             axes.set_ylim(0)
             figure.legend(ncols=2, loc="upper right")
@@ -87,10 +88,12 @@ class Charts:
             for level in (90, 50):
                 axes.axhline(level / 100, color=FAINT, linestyle="--")
                 if (name := f"coverage_{level}") in backtest:
-                    axes.plot(backtest[name], ".-", color=INK, label="backtest" * (level == 90))
+                    axes.plot(
+                        backtest[name], ".-", color=INK, label="backtest" if level == 90 else ""
+                    )
                 if len(sums):
                     live = sums[f"within_{level}"] / sums["outcomes"]
-                    axes.plot(live, ".-", color=WARM, label="live" * (level == 90))
+                    axes.plot(live, ".-", color=WARM, label="live" if level == 90 else "")
             axes.yaxis.set_major_formatter(ticker.PercentFormatter(1, 0))
             axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
             axes.set(ylim=(0, 1.03), xlabel="step")

@@ -6,7 +6,6 @@ from itertools import chain
 import pandas as pd
 
 from cyclecast.assets.cleaning.grid import finish, on_grid, summarise
-from cyclecast.assets.cleaning.profile import Profile
 from cyclecast.assets.cleaning.regular import roles
 from cyclecast.assets.cleaning.regular.aggregate import aggregate, finished_steps
 from cyclecast.assets.cleaning.regular.covariates import write_covariates
@@ -16,8 +15,9 @@ from cyclecast.assets.cleaning.regular.roles import FEWEST_ROWS, KNOWN, PAST, ST
 from cyclecast.assets.cleaning.regular.spacing import choose_grid, hint_at_meters
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.names import is_listed
-from cyclecast.assets.ingestion.reading import COUNTER, Layout, parse_layouts
+from cyclecast.assets.ingestion.reading import COUNTER, parse_layouts
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.profile import Layout, Profile
 from cyclecast.assets.storage.cleaning import Cleaning
 from cyclecast.assets.storage.database import insert
 from cyclecast.assets.storage.regular import RegularRows

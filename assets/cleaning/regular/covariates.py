@@ -7,8 +7,9 @@ from cyclecast.assets.cleaning.regular.issues import NEVER, dated_parts, first_o
 from cyclecast.assets.cleaning.regular.owners import Owners
 from cyclecast.assets.cleaning.timing import Timing
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
-from cyclecast.assets.ingestion.reading import SPARSE_CATEGORY, Layout
+from cyclecast.assets.ingestion.reading import SPARSE_CATEGORY
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.profile import Layout
 from cyclecast.assets.storage.regular import NO_OFFSET, RegularRows
 from cyclecast.models.data.calendars import exchange
 from cyclecast.models.data.timeline import DAY

@@ -4,7 +4,7 @@ import pandas as pd
 
 from cyclecast.assets.cleaning.regular.roles import STATIC
 from cyclecast.assets.ingestion.names import plain
-from cyclecast.assets.ingestion.reading import Layout
+from cyclecast.assets.profile import Layout
 from cyclecast.models.errors import UserError
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.ingestion.names import ROLES, names_a_code, names_an_owner, plain, words_of
-from cyclecast.assets.ingestion.reading import ATTRIBUTE, CONSTANT, FLAG, TEXT, Layout
+from cyclecast.assets.ingestion.reading import ATTRIBUTE, CONSTANT, FLAG, TEXT
 from cyclecast.assets.ingestion.settings import SourceSettings
+from cyclecast.assets.profile import Layout
 from cyclecast.models.errors import UserError
 
 TARGET, KNOWN, PAST, STATIC = "target", "known covariate", "past covariate", "static covariate"

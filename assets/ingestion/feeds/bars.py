@@ -25,7 +25,7 @@ from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
-    from cyclecast.assets.cleaning.profile import Profile
+    from cyclecast.assets.profile import Profile
 
 CLIENTS: dict[str, type[Client]] = {"baostock": BaoStock, "tushare": Tushare, "yfinance": Yahoo}
 DEFAULT_START = date(2010, 1, 1)
@@ -61,9 +61,9 @@ def pull_bars(folder: Path, settings: SourceSettings, profile: "Profile | None")
         pulled.failures.append(
             f"Gave up on {feed} before {_listed(pull.waiting)}. The next run starts with them."
         )
-    if barren := [symbol for symbol, last in pull.answered.items() if last is None]:
+    if empty := [symbol for symbol, last in pull.answered.items() if last is None]:
         pulled.failures.append(
-            f"{feed} has no bars of {_listed(barren)}. Check the symbols, and `start` and `end`."
+            f"{feed} has no bars of {_listed(empty)}. Check the symbols, and `start` and `end`."
         )
     if lasts := {symbol: last for symbol, last in pull.answered.items() if last}:
         newest = max(lasts.values())

@@ -15,7 +15,7 @@ from cyclecast.assets.storage.cleaned import load_profile
 from cyclecast.models.errors import UserError
 
 if TYPE_CHECKING:
-    from cyclecast.assets.cleaning.profile import Profile
+    from cyclecast.assets.profile import Profile
 
 REREAD = ".reread"  # stays until the whole query has been read
 

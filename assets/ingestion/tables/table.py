@@ -6,9 +6,10 @@ import pandas as pd
 from cyclecast.assets.ingestion.cells.labels import read_labels
 from cyclecast.assets.ingestion.cells.numbers import Numbers, read_numbers
 from cyclecast.assets.ingestion.names import find_columns, find_vendor
-from cyclecast.assets.ingestion.reading import Layout, Precedent, Reading
+from cyclecast.assets.ingestion.reading import Precedent, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.sheets.sheet import Sheet
+from cyclecast.assets.profile import Layout
 from cyclecast.models.errors import UserError
 
 QUOTED_ROWS = 1000  # set aside with their text, for each file and reason

@@ -1,4 +1,4 @@
-"""What cleaning understood about a dataset."""
+"""What reading and cleaning understood about a dataset."""
 
 import re
 from datetime import datetime, timedelta
@@ -6,7 +6,6 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cyclecast.assets.ingestion.reading import Layout
 from cyclecast.models.data.timeline import Timeline
 
 FREQUENCIES = {
@@ -26,6 +25,17 @@ FREQUENCIES = {
 USED = ("target", "known covariate", "past covariate", "static covariate", "id")
 MOST_NAMES = 24
 MONDAY = datetime(2024, 1, 1)
+
+
+class Layout(BaseModel):
+    """How a table's columns were understood. Later tables like it are read the same way."""
+
+    ids: list[str] = []  # the headers that name a series
+    values: list[str] = []  # those whose cells were stored
+    bare: str | None = None  # the one whose series go by their id alone
+    roles: dict[str, str] = {}  # header to role, where reading settles it
+    units: dict[str, str] = {}  # header to the unit in which its cells are stored
+    period_minutes: int | None = None  # the length of a numbered period of the day
 
 
 class Profile(BaseModel):
