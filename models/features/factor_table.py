@@ -11,7 +11,7 @@ from cyclecast.models.errors import UserError
 from cyclecast.models.features import own_factors
 from cyclecast.models.features.factors import FULL_HISTORY, PriceHistory
 from cyclecast.models.features.peers import peer_weights
-from cyclecast.models.features.rolling import lag, rank, ratio
+from cyclecast.models.features.rolling import lag, normal_scores, rank, ratio
 
 STEPS_PER_UNIT = 40  # so a byte spans ±3.2 standard deviations
 MISSING = -128
@@ -26,7 +26,8 @@ LATER_SHARE, LATER_DAYS = 0.15, 3
 
 
 class FactorTable:
-    """A label is the return of one day ahead: its rank or, with too few stocks, its size in σ.
+    """A label is the return of one day ahead: its normal score among the stocks or, with too few
+    of them, its size in σ. Unlike a plain rank, that tells a large move from a middling one.
 
     Labels look ahead, and are only for training. Factors read the last `design.history` rows.
     """
@@ -129,11 +130,11 @@ class FactorTable:
         self.computed[start:stop] = True
 
     def _days_ahead(self, at: str, start: int, stop: int) -> np.ndarray:
-        """[rows, N, H]: the return up to each coming open or close, or its rank."""
+        """[rows, N, H]: the return up to each coming open or close, or its normal score."""
         horizon = self.design.horizon
         ahead = np.log(self.panel.prices(at, slice(start, stop + horizon)))
         ahead = np.pad(ahead, ((0, horizon), (0, 0)), constant_values=np.nan)
-        daily = rank(ahead - lag(ahead)) if self.ranked else ahead - lag(ahead)
+        daily = normal_scores(ahead - lag(ahead)) if self.ranked else ahead - lag(ahead)
         steps = range(1, horizon + 1)
         return np.stack([daily[step : step + stop - start] for step in steps], -1, dtype="f4")
 

@@ -2,6 +2,7 @@
 
 import bottleneck
 import numpy as np
+from scipy.special import ndtri
 
 
 def lag(cells: np.ndarray, rows: int = 1) -> np.ndarray:
@@ -50,8 +51,17 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def rank(cells: np.ndarray) -> np.ndarray:
     """Each row's ranks, with mean 0 and a variance of about 1."""
+    return np.sqrt(12) * (_percentiles(cells) - 0.5)
+
+
+def normal_scores(cells: np.ndarray) -> np.ndarray:
+    """Each row in the same order, with the shape of a standard normal distribution."""
+    return ndtri(_percentiles(cells))
+
+
+def _percentiles(cells: np.ndarray) -> np.ndarray:
     ranks = places(cells.round(9))  # rounding errors break no tie
-    return np.sqrt(12) * (ratio(ranks - 0.5, np.isfinite(ranks).sum(axis=1, keepdims=True)) - 0.5)
+    return ratio(ranks - 0.5, np.isfinite(ranks).sum(axis=1, keepdims=True))
 
 
 def places(cells: np.ndarray) -> np.ndarray:

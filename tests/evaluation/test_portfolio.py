@@ -154,17 +154,25 @@ def test_a_holding_gives_way_only_by_the_margin_or_for_want_of_a_score():
         assert (sell.tolist(), buy.tolist()) == (sold, bought)
 
 
-@pytest.fixture(scope="module")
-def market():
-    panel = Market(stocks=30, sessions=250, suspension_rate=0.01).panel()
+def test_how_bad_the_worst_stocks_look_changes_no_order():
+    score, held = np.linspace(2, -2, 50), np.isin(np.arange(50), [3, 20, 30, 35])
+    skewed, traded = np.where(score < -1.5, 20 * score, score), np.ones(50, bool)
+    for each in (score, skewed):
+        sell, buy = Rule(4, 2.0).orders(each, held, traded)
+        assert (sell.tolist(), buy.tolist()) == ([35, 30], [0, 1])
+
+
+def market(suspension_rate=0.01):
+    panel = Market(stocks=30, sessions=250, suspension_rate=suspension_rate).panel()
     return panel, np.where(
         np.isfinite(panel.values), np.random.default_rng(0).normal(size=(250, 30)), NAN
     )
 
 
-def test_the_margin_gives_the_turnover_asked_for_and_stops_trading_on_noise(market):
-    panel, noise = market
-    free, dear = exchange(panel, trade_cost=0), exchange(panel, trade_cost=0.005)
+def test_the_margin_gives_the_turnover_asked_for_and_stops_trading_on_noise():
+    panel, noise = market()
+    # Where no price moves, chance cannot hide what the trading costs.
+    free, dear = exchange(panel, trade_cost=0), exchange(panel_of(panel.values * 0 + 7))
 
     def turnover(where, hold=1, wanted=None):
         return where.follow(noise, choose_rule(where, noise, 6, hold, wanted)).curve.turnover.mean()
@@ -175,11 +183,15 @@ def test_the_margin_gives_the_turnover_asked_for_and_stops_trading_on_noise(mark
     assert turnover(dear) < 0.05
 
 
-def test_following_the_trade_list_each_day_gives_the_backtests_portfolio(market):
-    panel, scores = market
-    where, rule = exchange(panel), Rule(6, 2.0)
-    outcome = where.follow(scores, rule)
+@pytest.mark.parametrize("suspension_rate", [0, 0.01])
+def test_following_the_trade_list_each_day_gives_the_backtests_portfolio(suspension_rate):
+    panel, scores = market(suspension_rate)
     closes = pd.DataFrame(panel.values, panel.times, panel.series)
+    # Orders are sized by the last close, so only lots differ if each session opens there.
+    opens = closes.ffill().shift().bfill().where(closes.notna())
+    panel = replace(panel, bars={"open": (opens / closes).to_numpy()})
+    rule = Rule(6, 2.0)
+    outcome = exchange(panel, at="open").follow(scores, rule)
     shares, cash = pd.Series(0.0, panel.series), 1e9
     for origin, (day, held) in enumerate(list(outcome.holdings.groupby("ts"))[:100]):
         stocks = pd.DataFrame(
@@ -196,9 +208,9 @@ def test_following_the_trade_list_each_day_gives_the_backtests_portfolio(market)
         ].itertuples():
             sign = 1 if order.side == "buy" else -1
             shares[order.series_id] += sign * order.shares
-            cash -= order.shares * closes.loc[day, order.series_id] * (sign + order.rate)
-        worth = (shares * closes.ffill().loc[day])[shares > 0]
+            cash -= order.shares * opens.loc[day, order.series_id] * (sign + order.rate)
+        worth = (shares * opens.fillna(closes.ffill()).loc[day])[shares > 0]
         assert worth.index.tolist() == held.series_id.tolist()
-        # An order is sized by the close before, and the backtest's by the price that it gets.
-        np.testing.assert_allclose(worth / (worth.sum() + cash), held.weight, atol=0.04)
+        if not suspension_rate:  # a list cannot foresee that a sale fails, and leaves other cash
+            np.testing.assert_allclose(worth / (worth.sum() + cash), held.weight, atol=1e-4)
     assert outcome.curve.orders[:100].sum() > 100

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from panels import as_rows, trained
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 
 from cyclecast.models.data.recipe import Recipe
 from cyclecast.models.data.rows import panel_from_rows
@@ -68,7 +68,7 @@ def test_a_forecast_from_the_last_row_computes_the_factors_of_no_other(gap_marke
     assert np.flatnonzero(inputs.table.computed).tolist() == [599]
 
 
-def test_labels_are_the_ranks_of_each_day_ahead(monkeypatch):
+def test_labels_are_the_normal_scores_of_each_day_ahead(monkeypatch):
     monkeypatch.setattr(factor_table, "PEER_SHARE", 0.0)
     panel = Market(stocks=12, sessions=400, turnover=0, suspension_rate=0).panel()
     panel.values[303, 0] = np.nan
@@ -76,8 +76,8 @@ def test_labels_are_the_ranks_of_each_day_ahead(monkeypatch):
     labels = table.labels(np.array([300]), np.arange(12))
     first, held = (rankdata(panel.values[day] / panel.values[day - 1]) for day in (301, 302))
     later = factor_table.LATER_SHARE * np.nan_to_num(labels[:, 2])
-    np.testing.assert_allclose(labels[:, 0], (first - 6.5) / np.sqrt(12), atol=0.013)
-    np.testing.assert_allclose(labels[:, 1], (held - 6.5) / np.sqrt(12) + later, atol=0.015)
+    np.testing.assert_allclose(labels[:, 0], norm.ppf((first - 0.5) / 12), atol=0.013)
+    np.testing.assert_allclose(labels[:, 1], norm.ppf((held - 0.5) / 12) + later, atol=0.015)
     assert np.argwhere(np.isnan(labels)).tolist() == [[0, 2]]
 
 

@@ -12,7 +12,7 @@ HALF_LIFE = 0.4  # of a label's weight, as a share of the time that the samples 
 
 
 class Labelled(Windows):
-    """The same samples, with each day's label for an outcome: on a wide market, its rank."""
+    """The same samples, with each day's label for an outcome."""
 
     inputs: PriceInputs
 
