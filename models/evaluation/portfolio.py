@@ -8,7 +8,7 @@ import pandas as pd
 
 from cyclecast.models.data.panel import Panel
 from cyclecast.models.evaluation.costs import Costs
-from cyclecast.models.features.rolling import carried_forward, normal_scores
+from cyclecast.models.features.rolling import carried_forward, normal_ranks
 from cyclecast.models.targets.target import Scores
 
 MOST_HELD, HELD_SHARE = 50, 0.2  # the default number of stocks, and its share of a small universe
@@ -32,7 +32,7 @@ class Rule:
         """
         # Only the order counts. Models grow surer of losers as they learn, and a long tail of
         # those would widen the deviation, and so slow the trading among the winners.
-        score = normal_scores(score[None])[0]
+        score = normal_ranks(score[None])[0]
         scored = np.isfinite(score)
         if not scored.any() or not (deviation := score[scored].std()):
             return np.zeros(0, int), np.zeros(0, int)

@@ -11,7 +11,7 @@ from cyclecast.models.errors import UserError
 from cyclecast.models.features import own_factors
 from cyclecast.models.features.factors import FULL_HISTORY, PriceHistory
 from cyclecast.models.features.peers import peer_weights
-from cyclecast.models.features.rolling import lag, normal_scores, rank, ratio
+from cyclecast.models.features.rolling import lag, normal_ranks, rank, ratio
 
 STEPS_PER_UNIT = 40  # so a byte spans ±3.2 standard deviations
 MISSING = -128
@@ -134,7 +134,7 @@ class FactorTable:
         horizon = self.design.horizon
         ahead = np.log(self.panel.prices(at, slice(start, stop + horizon)))
         ahead = np.pad(ahead, ((0, horizon), (0, 0)), constant_values=np.nan)
-        daily = normal_scores(ahead - lag(ahead)) if self.ranked else ahead - lag(ahead)
+        daily = normal_ranks(ahead - lag(ahead)) if self.ranked else ahead - lag(ahead)
         steps = range(1, horizon + 1)
         return np.stack([daily[step : step + stop - start] for step in steps], -1, dtype="f4")
 

@@ -54,7 +54,7 @@ def rank(cells: np.ndarray) -> np.ndarray:
     return np.sqrt(12) * (_percentiles(cells) - 0.5)
 
 
-def normal_scores(cells: np.ndarray) -> np.ndarray:
+def normal_ranks(cells: np.ndarray) -> np.ndarray:
     """Each row in the same order, with the shape of a standard normal distribution."""
     return ndtri(_percentiles(cells))
 
