@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cyclecast.models.data.covariates import Covariate
+from cyclecast.models.data.covariates import Covariate, parts_of
 from cyclecast.models.data.design import Design
 from cyclecast.models.data.forecasts import Forecasts
 from cyclecast.models.data.panel import Panel
@@ -48,8 +48,9 @@ def run_audit(panel: Panel, recipe: Recipe, references: list[str]) -> list[Findi
     rows = max(FEWEST_ROWS, 4 * design.history + 10 * design.horizon)
     settled = design.model_dump(include={"lookback", "horizon", "hp_lambda", "period"})
     recipe = recipe.model_copy(update=settled | {"test_start": None, "pretrained": False})
+    sample = _sample_of(panel, rows)
     return [
-        *_invariance(_sample_of(panel, rows), recipe, references),
+        *_invariance(sample, _with_limits_of(sample.series, recipe), references),
         *_random_walks(panel, rows, recipe, references),
         _planted_signal(panel, rows, recipe, references),
         *_too_good(panel, design),
@@ -177,12 +178,8 @@ def _outputs(
     adapted = catch_up(forecaster, inputs, forecaster.calibration, origin).state
     rows = forecaster.predict(inputs, [origin], adapted)
     unit = inputs.unit[origin, pd.Index(inputs.series).get_indexer(rows["series_id"])]
-    return (
-        rows[["forecast", *map(column_of, inputs.design.quantiles)]]
-        .sub(rows["last"], axis=0)
-        .to_numpy()
-        / unit[:, None]
-    )
+    changes = rows[["forecast", *map(column_of, inputs.design.quantiles)]].sub(rows["last"], axis=0)
+    return changes.to_numpy() / np.where(unit > 0, unit, 1.0)[:, None]  # a constant has no unit
 
 
 def _model_inputs(inputs: Inputs, origin: int) -> np.ndarray:
@@ -223,6 +220,17 @@ def _with_other_news(covariate: Covariate, now: np.datetime64) -> Covariate:
     values = covariate.values
     other = (values + 1) % len(covariate.labels) if covariate.labels else 1 - 2 * values
     return replace(covariate, values=np.where(news[:, None], other, values))
+
+
+def _with_limits_of(series: tuple[str, ...], recipe: Recipe) -> Recipe:
+    """Without the floors and capacities of other series, which a plan would refuse."""
+    names = {part for name in series for part in parts_of(name)}
+    kept = {
+        setting: {name: value for name, value in given.items() if name in names}
+        for setting in ("floor", "capacity")
+        if isinstance(given := getattr(recipe, setting), dict)
+    }
+    return recipe.model_copy(update=kept)
 
 
 def _sample_of(panel: Panel, rows: int) -> Panel:

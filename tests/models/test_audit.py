@@ -7,7 +7,7 @@ from statsmodels.tsa.filters.hp_filter import hpfilter
 
 from cyclecast.models.data import bars
 from cyclecast.models.data.recipe import Recipe
-from cyclecast.models.evaluation.audit import run_audit
+from cyclecast.models.evaluation.audit import MOST_SERIES, run_audit
 from cyclecast.models.features import factor_table, trend
 from cyclecast.models.intervals.tracker import Tracker
 from cyclecast.models.simulate import Market
@@ -33,6 +33,18 @@ def test_every_model_passes_on_prices():
 
 def test_series_pass():
     assert not failed_checks(load_panel(), recipe=Recipe(lookback=24, horizon=3, trend="hp"))
+
+
+def test_a_constant_series_passes():
+    panel = load_panel()
+    panel.values[:, 1] = 5.0
+    assert not failed_checks(panel)
+
+
+def test_a_capacity_may_name_a_series_that_the_sample_leaves_out():
+    panel = load_panel(channels=MOST_SERIES + 1)
+    recipe = Recipe(lookback=24, horizon=3, capacity=dict.fromkeys(panel.series, 1e4))
+    assert not failed_checks(panel, recipe=recipe)
 
 
 def test_a_two_sided_filter_fails(monkeypatch):
