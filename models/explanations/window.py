@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from cyclecast.models.errors import UserError
 from cyclecast.models.forecaster import Forecaster
 from cyclecast.models.model import Batch
+from cyclecast.models.targets.kinds import encode
 from cyclecast.models.windows.inputs import Inputs
 
 Tables = dict[str, pd.DataFrame]
@@ -32,7 +33,9 @@ class Window:
     def at(
         cls, forecaster: Forecaster, inputs: Inputs, series: str, origin: pd.Timestamp | None = None
     ) -> Self:
-        """The series' last window that ends by `origin`."""
+        """The series' last window that ends by `origin`. Explanations run on the CPU."""
+        if inputs.device.type != "cpu":
+            inputs = encode(inputs.design, inputs.panel)
         if series not in inputs.series:
             raise UserError(f"There is no series {series!r}. One of them is {inputs.series[0]!r}.")
         column, times = inputs.series.index(series), inputs.panel.times

@@ -6,7 +6,7 @@ import pytest
 import torch
 from panels import load_panel, trained, untrained
 
-from cyclecast.models.explanations import autoformer, emaformer, semixer
+from cyclecast.models.explanations import autoformer, emaformer, factors, semixer
 from cyclecast.models.explanations.anchor_graph import check_graph, edge_consistency
 from cyclecast.models.explanations.window import Window
 from cyclecast.models.simulate import Market
@@ -36,6 +36,15 @@ def test_what_is_explained_is_the_real_forecast_of_a_stock(name):
     assert len(window.times) == 24 and np.isfinite(window.values).all()
     module = {"semixer": semixer, "autoformer": autoformer, "emaformer": emaformer}[name]
     assert all(len(rows) for title, rows in module.explain(window).items() if title != "cuts")
+
+
+def test_rows_on_another_device_are_explained_as_on_the_cpu():
+    panel = Market(stocks=12, sessions=500).panel()
+    forecaster = trained(panel, lookback=24, horizon=3)[0]
+    elsewhere = encode(forecaster.design, panel, "meta")  # like a GPU's, NumPy cannot read them
+    found = factors.explain(Window.at(forecaster, elsewhere, panel.series[0]))
+    for title, rows in factors.explain(window_of(forecaster, panel)).items():
+        pd.testing.assert_frame_equal(found[title], rows)
 
 
 def test_neighbours_are_mutual_and_near_in_time_and_value(mixer):
