@@ -201,8 +201,9 @@ class Series(Target):
 
 
 def _pretrained(given: bool | str | None) -> str | None:
-    text = str(os.environ.get("CYCLECAST_PRETRAINED") or True if given is None else given)
-    return {"true": CHRONOS, "false": None}.get(text.lower(), text)
+    if given is None:
+        given = os.environ.get("CYCLECAST_PRETRAINED") or True
+    return {"true": CHRONOS, "false": None}.get(str(given).lower(), str(given))
 
 
 def _limits(
