@@ -71,9 +71,10 @@ class Profile(BaseModel):
 
     def describe(self) -> list[tuple[str, str]]:
         """A label and a text for each line that `cyclecast add` prints."""
-        timed = (self.first.hour, self.first.minute, self.last.hour, self.last.minute) != (0,) * 4
+        first, last = map(self.timeline.local_moment, (self.first, self.last))
+        timed = (first.hour, first.minute, last.hour, last.minute) != (0,) * 4
         shape = "%Y-%m-%d %H:%M" if timed else "%Y-%m-%d"
-        zone = " UTC" if self.timeline.timezone else ""
+        zone = f" ({self.timeline.timezone})" if self.timeline.timezone else ""
         names = _some(self.examples, self.series_count)
         columns: dict[str, list[str]] = {}
         for header, role in self.roles.items():
@@ -95,7 +96,7 @@ class Profile(BaseModel):
             "Series": f"{self.series_count:,} ({names})"
             + (f", {self.delisted} delisted" if self.delisted else ""),
             "Rows": f"{self.rows:,}",
-            "Dates": f"{self.first:{shape}} to {self.last:{shape}}{zone}",
+            "Dates": f"{first:{shape}} to {last:{shape}}{zone}",
             "Frequency": _frequency(self.timeline),
             "Aggregate": self.aggregate,
             "Adjustment": self.adjustment,

@@ -48,6 +48,11 @@ class Rows:
         return pd.Timestamp(last or utc_now())
 
     @property
+    def date(self) -> str:
+        """Of the latest row, on the local clock."""
+        return f"{self.profile.timeline.local_moment(self.today):%Y-%m-%d}"
+
+    @property
     def cleaned(self) -> str:
         """Changes whenever rows are loaded or cleaned anew, and needs none of them in memory."""
         return self.store.value(f"SELECT stamp FROM ({STAMPS}) WHERE dataset = $dataset") or ""

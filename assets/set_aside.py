@@ -8,7 +8,7 @@ from cyclecast.assets.ingestion.tables.repeats import REPEATED
 from cyclecast.assets.ingestion.tables.series import MISSING_CODE, REVISED
 from cyclecast.assets.ingestion.tables.side_tables import NO_EX_DATE
 from cyclecast.assets.storage.store import Event, State
-from cyclecast.assets.wording import some, when
+from cyclecast.assets.wording import some
 
 # Sound files have such rows every day, and no reading is lost with them.
 ROUTINE = [REPEATED, MISSING_CODE, REVISED, NO_CLOSE, OTHER_CLASS, NO_EX_DATE, CLOSED, RENAMED]
@@ -33,6 +33,7 @@ def _alert_on_latest_dates(dataset: Dataset) -> None:
     sql = f"""SELECT ts, reason, min(file) AS file FROM quarantine
         WHERE dataset = $dataset AND {AHEAD} GROUP BY ALL ORDER BY ALL"""
     found = dataset.store.query(sql, today=dataset.rows.today, incomplete=INCOMPLETE)
+    when = dataset.rows.profile.timeline.spelled
     texts = [f"{when(row.ts)} in {row.file} ({row.reason})" for row in found.itertuples()]
     detail = f"Rows are set aside, in `quarantine`: {some(texts)}." if texts else ""
     kind = "stale" if INCOMPLETE in set(found["reason"]) else "data_fault"

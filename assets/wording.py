@@ -1,13 +1,23 @@
-"""Times and lists, as messages spell them."""
+"""Times, numbers and lists, as messages spell them."""
 
 import difflib
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 
 def when(time: Any) -> str:
     return str(time).removesuffix(" 00:00:00").removesuffix(":00")
+
+
+def cell(value: Any) -> str:
+    """Of a table, in the terminal or on a page."""
+    if isinstance(value, datetime):
+        return when(value)
+    if isinstance(value, float):
+        return f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}"
+    return str(value)
 
 
 def some(texts: Iterable[str], most: int = 5, separator: str = ", ") -> str:

@@ -58,7 +58,8 @@ class Fitted:
 
     def __repr__(self) -> str:
         card = self.forecaster.card
-        return f"<{card.model} of {len(self.panel.series)} series, through {card.trained_through}>"
+        through = self.panel.timeline.spelled(str(card.trained_through))
+        return f"<{card.model} of {len(self.panel.series)} series, through {through}>"
 
 
 def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fitted:
@@ -92,7 +93,8 @@ def fit_frame(frame: pd.DataFrame, model: str, settings: DatasetSettings) -> Fit
 
 def _warn_of_suspects(given: Panel, screened: Panel) -> None:
     if screened.suspects is not None and screened.suspects.any():
-        listed = screening.suspects(screened.suspects, given.values, given.times, given.series)
+        times = given.timeline.local(given.times)
+        listed = screening.suspects(screened.suspects, given.values, times, given.series)
         warnings.warn(name_suspects(listed), stacklevel=4)
 
 

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cyclecast.assets.drift import detectors, reference
+from cyclecast.assets.wording import when
 
 COOLDOWN = 20  # dates. The tests keep running, so it delays a further break and does not hide it
 ABSENT_AFTER = 10  # dates without a residual, after which a series has no vote
@@ -41,6 +43,7 @@ class Monitor:
     testing: bool = True  # off while it is seeded
     series: pd.Index = field(default_factory=lambda: pd.Index([], dtype=str))
     state: np.ndarray = field(default_factory=lambda: np.zeros(0, STATE))  # [N]
+    spelled: Callable[[pd.Timestamp], str] = when  # of a time in an incident's detail
 
     @classmethod
     def seeded(cls, residuals: pd.DataFrame) -> Self:
@@ -137,14 +140,16 @@ class Monitor:
             first = jumps.iloc[0]
             onsets.append(first["ts"])
             clauses.append(
-                f"{first['series_id']} moved {first['change']:+.0%} on {_day(first['ts'])} "
-                f"({first['cause']}){_others(jumps['series_id'].nunique())}"
+                f"{first['series_id']} moved {first['change']:+.0%} on "
+                f"{self.spelled(first['ts'])} ({first['cause']})"
+                f"{_others(jumps['series_id'].nunique())}"
             )
         if len(glitched):
             onsets.append(pd.Timestamp(self.state["glitch_began"][glitched[0]]))
             clauses.append(
                 f"{self.series[glitched[0]]} had an error over {reference.ABSURD:.0f} times its "
-                f"usual size on {_day(onsets[-1])} and then recovered{_others(len(glitched))}"
+                f"usual size on {self.spelled(onsets[-1])} and then recovered"
+                f"{_others(len(glitched))}"
             )
         if not clauses:
             return None
@@ -211,11 +216,8 @@ class Monitor:
         names = sorted(self.series[voters[flagged]])
         listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
         where = f"{len(names)} of {len(voters)} series ({listed})" if len(voters) > 1 else listed
-        return Incident(self.through, "drift", onset, f"{finding} in {where} since {_day(onset)}.")
-
-
-def _day(ts: pd.Timestamp) -> str:
-    return f"{ts:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        detail = f"{finding} in {where} since {self.spelled(onset)}."
+        return Incident(self.through, "drift", onset, detail)
 
 
 def _others(count: int) -> str:

@@ -31,6 +31,7 @@ def watch(dataset: Dataset) -> None:
     if origin is None or origin == stored.origin:
         return
     monitor = Monitor.from_json(stored.monitor) if stored.monitor else _seeded(dataset, origin)
+    monitor.spelled = dataset.rows.profile.timeline.spelled
     matured = ledger.matured(store, monitor.through, dataset.rows.today)
     rows = residuals(matured, dataset.rows.target.relative)
     incidents = monitor.update(rows, tables.read_table(store, "jumps"))

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from cyclecast.assets.dataset import Dataset
@@ -71,7 +72,9 @@ def _add_rows(dataset: Dataset, now: Decomposed, done: datetime) -> None:
         reasons[:first] = known[:first]  # those were judged on their whole history
     suspects = screening.suspects(reasons, panel.values, panel.times, panel.series)
     suspects["reason_code"], is_new = reasons[reasons != 0], known[reasons != 0] == 0
-    detail = f"{name_suspects(suspects[is_new])} The `suspects` table lists them all."
+    new = suspects[is_new]
+    new = new.assign(ts=panel.timeline.local(pd.DatetimeIndex(new["ts"])))
+    detail = f"{name_suspects(new)} The `suspects` table lists them all."
     events = [Event(rows.today, "data_fault", detail)] if is_new.any() else []
     panel = panel.without(reasons)
     extent = results.data_extent(dataset.store).set_index("series_id")

@@ -94,7 +94,7 @@ def make_champion(
     The version that it replaces then shadows it for a while, so that a bad change can be undone.
     """
     registry, today = dataset.registry, dataset.rows.today
-    registry.load(version)  # the alias never moves to files that cannot be read back
+    loaded = registry.load(version)  # the alias never moves to files that cannot be read back
     history, aliases = dataset.store.state(ChampionHistory), registry.aliases()
     # MLflow and the store share no transaction. If killed between them, the next run finishes this.
     under_way = version.number, kind, reason, probation
@@ -113,7 +113,8 @@ def make_champion(
             registry.set_alias(PREVIOUS, watched)
     if challenger_alias(version.model) in aliases:
         registry.set_alias(challenger_alias(version.model), None)
-    registry.decide(version.number, f"{kind} on {today:%Y-%m-%d}: {reason}")
+    date = loaded.design.timeline.local_moment(today)
+    registry.decide(version.number, f"{kind} on {date:%Y-%m-%d}: {reason}")
     registry.set_alias(CHAMPION, version.number)
     if PINNED in aliases:
         registry.set_alias(PINNED, version.number)
@@ -124,7 +125,7 @@ def make_champion(
 
 
 def reject(dataset: Dataset, version: Version, reason: str, word: str = "rejected") -> None:
-    dataset.registry.decide(version.number, f"{word} on {dataset.rows.today:%Y-%m-%d}: {reason}")
+    dataset.registry.decide(version.number, f"{word} on {dataset.rows.date}: {reason}")
     dataset.tracking.tag(version.run_id, {"standing": "rejected"})
     detail = f"{str(version).capitalize()} does not go live: {reason}."
     dataset.record("rejected", detail, version.number)

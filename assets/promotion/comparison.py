@@ -68,7 +68,7 @@ def compare_versions(dataset: Dataset, first: Version, second: Version) -> Compa
         which = "neither has seen" if span == "unseen" else "neither was fitted on"
         findings.append(f"On the rows that {which}, {first} has {figures}. {noise}")
     if not any(row["rows"] == "unseen" for row in rows):
-        through = pd.Timestamp(max(first.trained_through, second.trained_through))
+        through = max(first.trained_through, second.trained_through)
         seen = dataset.rows.profile.timeline.spelled(through)
         lacking = f"They have seen the rows up to {seen}, and no later forecast has matured yet."
         if not rows:

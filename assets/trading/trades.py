@@ -13,7 +13,7 @@ from cyclecast.assets.ingestion.codes import COIN
 from cyclecast.assets.promotion.champions import current_champion
 from cyclecast.assets.storage import results, trading
 from cyclecast.assets.trading.holdings import read_holdings
-from cyclecast.assets.wording import some, when
+from cyclecast.assets.wording import some
 from cyclecast.models.data.design import Design
 from cyclecast.models.errors import UserError
 from cyclecast.models.evaluation.costs import Costs
@@ -80,6 +80,7 @@ def _current_forecast(dataset: Dataset) -> pd.DataFrame:
             f"The forecast is stale, so no orders are given. {forecast['warning'].iloc[0]}"
         )
     if forecast["score"].nunique() < 2:
+        when = dataset.rows.profile.timeline.spelled
         raise UserError(
             f"The champion, {forecast['model'].iloc[0]}, prefers no stock to another at "
             f"{when(forecast['origin'].iloc[0])}, so there is nothing to trade on."

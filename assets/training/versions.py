@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import pandas as pd
-
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.forecasts.calibration import latest_calibration
 from cyclecast.assets.progress import progress_bar
@@ -56,7 +54,7 @@ def register_update(
         "task": task_key(parent.design),
         "data_fingerprint": dataset.rows.fingerprint,
     }
-    title = f"{name} {tags['trigger']} {dataset.rows.today:%Y-%m-%d}"
+    title = f"{name} {tags['trigger']} {dataset.rows.date}"
     started = time.perf_counter()
     with tracking.run(title, tags | {"stage": "version"}) as run_id:
         with progress_bar(f"Updating {name}") as on_step:
@@ -73,7 +71,7 @@ def register_update(
         params |= {key: tags[key] for key in ("trigger", "trained_through")}
         tracking.log(run_id, params, logged, history)
         tracking.tag(run_id, {"caveat": tags.get("caveat")})
-        through = child.design.timeline.spelled(pd.Timestamp(tags["trained_through"]))
+        through = child.design.timeline.spelled(tags["trained_through"])
         about = (
             f"{name}, trained through {through} (trigger: {tags['trigger']})."
             f" It has {holdout}. {tags.get('caveat', '')}"
@@ -107,9 +105,9 @@ def refresh(dataset: Dataset, update: Update, champion: Version, after_break: bo
 
 def shadow(dataset: Dataset, update: Update) -> None:
     """Have an update of another model forecast beside the champion."""
-    version, today = update.version, dataset.rows.today
+    version = update.version
     dataset.registry.set_alias(challenger_alias(version.model), version.number)
-    decision = f"made a challenger on {today:%Y-%m-%d}, until new dates show it better"
+    decision = f"made a challenger on {dataset.rows.date}, until new dates show it better"
     dataset.registry.decide(version.number, f"{decision}. It has {update.holdout}")
 
 

@@ -113,7 +113,10 @@ class Timeline(BaseModel):
             return times
         return times.tz_localize("UTC").tz_convert(self.timezone).tz_localize(None)
 
-    def spelled(self, moment: datetime) -> str:
+    def local_moment(self, moment: datetime | str) -> pd.Timestamp:
+        return self.local(pd.DatetimeIndex([moment]))[0]
+
+    def spelled(self, moment: datetime | str) -> str:
         """For a message: on the local clock, and with the zone if there is one."""
         if self.timezone:
             return f"{pd.Timestamp(moment, tz='UTC').tz_convert(self.timezone):%Y-%m-%d %H:%M %Z}"

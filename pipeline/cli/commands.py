@@ -81,7 +81,8 @@ def run(
         else:
             terminal.say(f"{each}: {to} is written.")
         if "@" in each:
-            terminal.show_trials(api.trials(each.partition("@")[0]), each)
+            live = each.partition("@")[0]
+            terminal.show_trials(live, api.trials(live), each)
 
     _for_each(name, run_one)
 
@@ -113,7 +114,7 @@ def trials(name: Name) -> None:
     from cyclecast import api
     from cyclecast.cli import terminal
 
-    terminal.show_trials(api.trials(name))
+    terminal.show_trials(name, api.trials(name))
 
 
 @app.command()
@@ -173,7 +174,8 @@ def models(name: AnyName = None) -> None:
     from cyclecast.cli import terminal
 
     for each in _names(name):
-        terminal.show_table(api.models(each), f"Versions of {each}")
+        versions = terminal.on_local_clock(each, api.models(each), "trained_through")
+        terminal.show_table(versions, f"Versions of {each}")
 
 
 @app.command()
@@ -183,7 +185,8 @@ def compare(name: Name, first: int, second: int) -> None:
     from cyclecast.cli import terminal
 
     scores, findings = api.compare(name, first, second)
-    terminal.show_table(scores.drop(columns="loss"), f"Versions {first} and {second} of {name}", 5)
+    scores = terminal.on_local_clock(name, scores.drop(columns="loss"), "from", "to")
+    terminal.show_table(scores, f"Versions {first} and {second} of {name}", 5)
     terminal.say("\n".join(["", *findings]))
 
 

@@ -97,7 +97,9 @@ def explain(
     ] = None,
     version: Annotated[int | None, typer.Option(help="Without one, the model's latest.")] = None,
     series: Annotated[str | None, typer.Option(help="Without one, the longest.")] = None,
-    origin: Annotated[str | None, typer.Option(help="A date or time. Without, the last.")] = None,
+    origin: Annotated[
+        str | None, typer.Option(help="A local date or time. Without, the last.")
+    ] = None,
     threshold: Annotated[
         float | None, typer.Option(min=0, max=1, help="An anchor that scores less is an anomaly.")
     ] = None,

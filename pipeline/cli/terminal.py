@@ -1,6 +1,7 @@
 """What the command line prints."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,13 @@ from rich.console import Console
 from rich.table import Table
 
 from cyclecast.assets.forecasts.latest import OF_EVERY_ROW
+from cyclecast.assets.health.alerts import STORE_ERRORS, STORE_SECONDS
 from cyclecast.assets.project import Project
+from cyclecast.assets.storage.cleaned import load_profile
+from cyclecast.assets.storage.database import impatient
 from cyclecast.assets.storage.tables import read_table
 from cyclecast.assets.trials import open_dataset
-from cyclecast.assets.wording import did_you_mean, some, when
+from cyclecast.assets.wording import cell, did_you_mean, some, when
 from cyclecast.models.data.quantiles import is_quantile
 from cyclecast.models.errors import UserError
 from cyclecast.report.labels import HEADLINES, RANKING, SCORES
@@ -38,6 +42,19 @@ def show_table(rows: pd.DataFrame, title: str, numbers: int | None = None) -> No
         table.add_row(*map(_cell, row))
     say(f"\n{title}", "bold")
     _console().print(table)
+
+
+def on_local_clock(name: str, rows: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    """With these columns of stored times spelled out, if the dataset or trial has a zone."""
+    dataset, profile = open_dataset(Project.at(), name), None
+    with suppress(*STORE_ERRORS), impatient(STORE_SECONDS):  # versions are listed without a store
+        profile = load_profile(dataset.store.database, dataset.name)
+    if not (profile and profile.timeline.timezone):
+        return rows
+    spelled = profile.timeline.spelled
+    return rows.assign(
+        **{column: [time and spelled(time) for time in rows[column]] for column in columns}
+    )
 
 
 def show_figures(figures: Collection[tuple[str, Any]]) -> None:
@@ -128,7 +145,8 @@ def show_trades(name: str, orders: pd.DataFrame, record: pd.DataFrame, out: Path
             worth=orders["worth"].map("{:,.2f}".format),
             score=orders["score"].map("{:+z.3%}".format, na_action="ignore"),
         )
-        title = f"{name}: orders for the {orders['at'].iloc[0]} of {when(orders['ts'].iloc[0])}"
+        first = on_local_clock(name, orders[:1], "ts").iloc[0]
+        title = f"{name}: orders for the {first['at']} of {when(first['ts'])}"
         show_table(shown, title, numbers=2)
         say("Sell first. For each sale that fails, drop the last purchase.", "dim")
     else:
@@ -140,10 +158,10 @@ def show_trades(name: str, orders: pd.DataFrame, record: pd.DataFrame, out: Path
     say(f"Wrote {out}")
 
 
-def show_trials(rows: pd.DataFrame, latest: str | None = None) -> None:
-    table = rows[["name", "settings", "rows_through"]]
+def show_trials(name: str, rows: pd.DataFrame, latest: str | None = None) -> None:
+    table = on_local_clock(name, rows[["name", "settings", "rows_through"]], "rows_through")
     if "model" in rows:
-        table = table.join(_scores(rows, {name: (SCORES | RANKING)[name] for name in HEADLINES}))
+        table = table.join(_scores(rows, {each: (SCORES | RANKING)[each] for each in HEADLINES}))
     show_table(table, "The best candidate on validation, live and in each trial: test scores", 4)
     if latest:
         say(
@@ -155,7 +173,7 @@ def show_trials(rows: pd.DataFrame, latest: str | None = None) -> None:
 
 def show_replay(name: str, events: pd.DataFrame, scores: Mapping[str, float]) -> None:
     notable = events[~events["kind"].isin(["retrained", "recalibrated", "refreshed", "rejected"])]
-    show_table(notable[["ts", "kind", "detail"]], f"Replay of {name}")
+    show_table(on_local_clock(name, notable[["ts", "kind", "detail"]], "ts"), f"Replay of {name}")
     say("")
     show_figures(scores.items())
     say(f"Every event: cyclecast export {name} replay_events --out FILE", "dim")
@@ -183,13 +201,7 @@ def _overview(rows: pd.DataFrame, prices: bool) -> pd.DataFrame:
 
 
 def _cell(value: Any) -> str:
-    if pd.isna(value):
-        return "-"
-    if isinstance(value, pd.Timestamp):
-        return when(value)
-    if isinstance(value, float):
-        return f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}"
-    return str(value)
+    return "-" if pd.isna(value) else cell(value)
 
 
 def _console() -> Console:

@@ -20,6 +20,7 @@ from cyclecast.assets.wording import did_you_mean
 from cyclecast.explaining.captions import CAPTIONS
 from cyclecast.explaining.figures import FIGURES
 from cyclecast.explaining.findings import findings_of
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.errors import UserError
 from cyclecast.models.explanations import autoformer, emaformer, factors, semixer
 from cyclecast.models.explanations.window import Tables, Window
@@ -32,7 +33,7 @@ MODELS = ("semixer", "autoformer", "emaformer")
 
 @dataclass(frozen=True)
 class Explanation:
-    """Tables and figures are named like `semixer_anomalies`."""
+    """Tables and figures are named like `semixer_anomalies`. Times are on the local clock."""
 
     dataset: str
     series: str
@@ -40,7 +41,7 @@ class Explanation:
     sources: dict[str, str]  # for each model, the version or candidate that was explained
     tables: Tables
     not_live: dict[str, str]  # for each model that does not make the live forecast, which does
-    in_utc: bool  # like all stored times of a dataset with a zone
+    timezone: str | None
 
     @property
     def findings(self) -> list[str]:
@@ -85,7 +86,8 @@ def explain_dataset(
     of_factors = _reading_factors(dataset, model, version)
     if model not in (None, *MODELS) and not of_factors:
         raise UserError(f"Only {', '.join(MODELS)} can be explained here, not {model!r}.")
-    panel, moment = dataset.rows.panel, _moment(origin)
+    panel = dataset.rows.panel
+    timeline, moment = panel.timeline, _moment(origin, panel.timeline.timezone)
     series = series or results.data_extent(dataset.store)["series_id"][0]
     if series not in panel.series and (hint := did_you_mean(series, panel.series)):
         raise UserError(f"There is no series {series!r}. {hint}")
@@ -121,8 +123,14 @@ def explain_dataset(
             f"{dataset.name} has no trained {model or ' or '.join(MODELS)}. Add it to `models`, "
             f"and run `cyclecast run {dataset.name}`."
         )
-    others, zoned = _not_live(dataset, sources), bool(panel.timeline.timezone)
-    return Explanation(dataset.name, series, window.times[-1], sources, tables, others, zoned)
+    tables = {name: _on_local_clock(rows, timeline) for name, rows in tables.items()}
+    last, others = timeline.local_moment(window.times[-1]), _not_live(dataset, sources)
+    return Explanation(dataset.name, series, last, sources, tables, others, timeline.timezone)
+
+
+def _on_local_clock(rows: pd.DataFrame, timeline: Timeline) -> pd.DataFrame:
+    timed = rows.select_dtypes("datetime").columns
+    return rows.assign(**{name: timeline.local(pd.DatetimeIndex(rows[name])) for name in timed})
 
 
 def _not_live(dataset: Dataset, sources: dict[str, str]) -> dict[str, str]:
@@ -171,11 +179,14 @@ def _forecasters(
             yield "the candidate", dataset.tracking.load_weights(runs[name])
 
 
-def _moment(origin: Any) -> pd.Timestamp | None:
+def _moment(origin: Any, zone: str | None) -> pd.Timestamp | None:
+    """As times are stored. One that names no zone is on the local clock."""
     if origin is None:
         return None
     try:
         moment = pd.to_datetime(origin, format="ISO8601")
     except ValueError:
         raise UserError(f"The origin must be a date like 2024-06-28; got {origin!r}.") from None
+    if zone and not moment.tz:
+        moment = moment.tz_localize(zone, ambiguous=False, nonexistent="shift_backward")
     return moment.tz_convert(None) if moment.tz else moment

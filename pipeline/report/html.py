@@ -11,17 +11,18 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from cyclecast.assets import plots
-from cyclecast.assets.wording import when
+from cyclecast.assets.wording import cell, when
+from cyclecast.models.data.timeline import Timeline
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(template: str, zone: str | None = None, **values: Any) -> str:
-    """With a `zone`, stored times are shown on its clock."""
+def render(template: str, timeline: Timeline | None = None, **values: Any) -> str:
+    """With a `timeline`, stored times are shown on its clock."""
 
     def local(value: Any) -> Any:
-        if zone and isinstance(value, pd.Timestamp):
-            return value.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+        if timeline and isinstance(value, pd.Timestamp):
+            return timeline.local_moment(value)
         return value
 
     environment = jinja2.Environment(
@@ -33,22 +34,16 @@ def render(template: str, zone: str | None = None, **values: Any) -> str:
     )
     environment.filters |= {"image": _image, "json": _json}
     environment.filters["when"] = lambda time: when(local(pd.Timestamp(time))) if time else ""
-    environment.filters["cell"] = lambda value, layout=None: cell(local(value), layout)
+    environment.filters["cell"] = lambda value, layout=None: _cell(local(value), layout)
     environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
     environment.globals["verbatim"] = lambda name: Markup((TEMPLATES / name).read_text("utf-8"))
     return environment.get_template(template).render(values)
 
 
-def cell(value: Any, layout: str | None = None) -> str:
+def _cell(value: Any, layout: str | None) -> str:
     if pd.isna(value):
         return "–"
-    if layout:
-        return layout.format(value)
-    if isinstance(value, pd.Timestamp):
-        return when(value)
-    if isinstance(value, float):
-        return f"{value:.5g}" if abs(value) < 1e5 else f"{value:.0f}"
-    return str(value)
+    return layout.format(value) if layout else cell(value)
 
 
 def _json(value: Any) -> Markup:

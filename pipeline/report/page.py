@@ -21,7 +21,7 @@ def write_report(dataset: Dataset, out: Path | None = None, series: Sequence[str
     lines = charts.line_charts(contents)
     page = render(
         "report.html",
-        contents.profile.timeline.timezone,
+        contents.profile.timeline,
         it=contents,
         concerns=attention.concerns(contents),
         answered=list(attention.answered(contents)),

@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from cyclecast.assets.drift.monitor import COOLDOWN, Monitor
 from cyclecast.assets.drift.residuals import residuals
+from cyclecast.models.data.timeline import Timeline
 from cyclecast.models.simulate import Break, Market
 
 DAYS = pd.bdate_range("2010-01-04", periods=1500).as_unit("us")
@@ -187,6 +188,16 @@ def test_any_batches_and_restarts_give_the_same_incidents_and_state(seed, cuts):
     assert found == whole.update(rows, faults)
     assert {incident.kind for incident in found} == {"drift", "data_fault"}
     assert saved == whole.to_json()
+
+
+def test_an_incident_is_told_on_the_local_clock():
+    errors = noise(260, 6)
+    errors[200:] *= 5
+    rows = observed(errors)
+    monitor = Monitor.seeded(rows[rows["ts"] < DAYS[LIVE]])
+    monitor.spelled = Timeline(frequency="h", timezone="Asia/Tokyo").spelled
+    incident = monitor.update(rows)[0]
+    assert incident.detail.endswith(f"since {incident.onset:%Y-%m-%d} 09:00 JST.")
 
 
 def test_a_monitor_without_a_seed_learns_as_it_goes():

@@ -20,9 +20,9 @@ from markets import MARKET, Desk
 from servers import serving, wait_until
 
 from cyclecast.assets import checkup
+from cyclecast.assets.wording import cell
 from cyclecast.automation import launch
 from cyclecast.models.errors import UserError
-from cyclecast.report.html import cell
 from cyclecast.serving import app
 
 MOVES = int(os.environ.get("CYCLECAST_TEST_MOVES", "3"))
