@@ -227,11 +227,8 @@ def _parse_value(key: str, text: str) -> Any:
     field = DatasetSettings.model_fields.get(key)
     if field and get_origin(field.annotation) is list and not text.startswith("["):
         return [item.strip() for item in text.split(",") if item.strip()]
-    if key.startswith("columns.") or key in (
-        "forecast_table",
-        "benchmark",
-    ):  # a name may look like a number
-        return text
+    if key.startswith("columns.") or key in ("forecast_table", "benchmark"):
+        return text  # a name may look like a number
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:

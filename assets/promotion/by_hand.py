@@ -22,7 +22,7 @@ def promote(dataset: Dataset, number: int) -> Version:
     return version
 
 
-def roll_back(dataset: Dataset) -> Version:
+def roll_back(dataset: Dataset) -> None:
     """During a probation, to the version that was replaced then, whatever refreshes came since."""
     champion, earlier = (
         current_champion(dataset),
@@ -33,15 +33,13 @@ def roll_back(dataset: Dataset) -> Version:
     if previous is None:
         raise UserError(f"There was no champion before {champion}, so there is no way back.")
     make_champion(dataset, previous, "rolled_back", f"rolled back by hand from {champion}")
-    return previous
 
 
-def pin(dataset: Dataset, number: int | None = None) -> Version:
+def pin(dataset: Dataset, number: int | None = None) -> None:
     """Hold the champion, or this version, against every automatic change."""
     version = current_champion(dataset) if number is None else promote(dataset, number)
     dataset.registry.set_alias(PINNED, version.number)
     dataset.record("pinned", f"The champion is pinned to {version}.", version.number)
-    return version
 
 
 def unpin(dataset: Dataset) -> None:

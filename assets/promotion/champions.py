@@ -55,9 +55,8 @@ def follow_alias(dataset: Dataset) -> None:
         )
     elif number is not None:
         dataset.registry.set_alias(CHAMPION, None)
-    if (
-        not fallback and history.champions
-    ):  # the registered model was deleted, and its numbers will start again
+    if not fallback and history.champions:
+        # The registered model was deleted, and its numbers will start again.
         lost = Event(dataset.rows.today, "outdated", "MLflow no longer has any past champion.")
         with dataset.recording(lost) as transaction:
             transaction.save(ChampionHistory())

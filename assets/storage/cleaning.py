@@ -39,15 +39,10 @@ class Cleaning:
     def __init__(self, connection: Connection, dataset: str) -> None:
         self.connection, self.dataset = connection, dataset
         self.series = pd.DataFrame()
-        self._range: dict[str, pd.Timestamp] = {}
+        self.range: dict[str, pd.Timestamp] = {}  # the `start` and `end` of the rows to clean
 
     def _run(self, sql: str, **values: object) -> Connection:
         return self.connection.execute(sql, {"dataset": self.dataset, **values})
-
-    @property
-    def range(self) -> dict[str, pd.Timestamp]:
-        """The `start` and `end` of the rows that are cleaned."""
-        return self._range
 
     @cached_property
     def format1(self) -> bool:
@@ -81,7 +76,7 @@ class Cleaning:
         Raw prices that cannot be adjusted come last. Otherwise the basis with the most rows
         wins, and among equals raw prices, then backward-adjusted ones, whose anchor never moves.
         """
-        self._range = {"start": start, "end": end}
+        self.range = {"start": start, "end": end}
         self.series = self._run(
             f"""WITH sided AS (
                 SELECT series_id FROM factors WHERE dataset = $dataset
@@ -100,7 +95,7 @@ class Cleaning:
                 ORDER BY basis = 'raw' AND sourced = 0 AND series_id NOT IN (FROM sided),
                     row_count DESC, list_position(['raw', 'backward', 'forward', ''], basis)
             ) ORDER BY series_id""",
-            **self._range,
+            **self.range,
         ).fetchdf()
         self.connection.register("stocks", self.series.rename_axis("stock").reset_index())
 
@@ -119,7 +114,7 @@ class Cleaning:
                 lag(fingerprint) OVER (ORDER BY ts, utc_offset) AS moved
             FROM times ORDER BY ALL""",
             stocks=stocks,
-            **self._range,
+            **self.range,
         ).fetchdf()
 
     def groups(self) -> Iterator[pd.DataFrame]:
@@ -132,7 +127,7 @@ class Cleaning:
                 FROM raw JOIN stocks USING (series_id)
                 WHERE dataset = $dataset AND {IN_RANGE} AND series_id BETWEEN $low AND $high
                 ORDER BY stock, ts""",
-                params={"dataset": self.dataset, "low": low, "high": high, **self._range},
+                params={"dataset": self.dataset, "low": low, "high": high, **self.range},
             )
             yield rows.to_arrow_table().to_pandas()  # sooner than `fetchdf`
 

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from cyclecast.assets.storage.cleaning import GROUP_ROWS, IN_RANGE, WALL_TIME, Cleaning
 from cyclecast.assets.storage.database import insert
 from cyclecast.assets.storage.raw import ANCHORED, FIGURES
+from cyclecast.models.data.timeline import DAY
 
 BASES = ["", "raw", "forward", "backward"]
 SAME_BARS = 20  # that two codes must share to be one stock
-DAY = pd.Timedelta(days=1)
 DATE = f"date_trunc('day', {WALL_TIME})::TIMESTAMP"
 
 
@@ -37,7 +37,7 @@ class MarketCleaning(Cleaning):
                     (hash(file, load_id) >> 40)::INTEGER AS part, {numbers}
                 FROM {self.source}
                 WHERE dataset = $dataset AND {IN_RANGE} AND series_id BETWEEN $low AND $high""",
-                params={"dataset": self.dataset, "low": low, "high": high, **self._range},
+                params={"dataset": self.dataset, "low": low, "high": high, **self.range},
             ).to_arrow_table()
             stock = pc.index_in(rows["series_id"], names)
             columns = _sorted(rows.drop_columns("series_id").append_column("stock", stock))
@@ -71,7 +71,7 @@ class MarketCleaning(Cleaning):
         query = f"""SELECT {DATE} AS date, count(DISTINCT series_id) AS series FROM {self.source}
             WHERE dataset = $dataset AND {IN_RANGE} AND ts NOT BETWEEN $early AND $late
             GROUP BY date ORDER BY date"""
-        found = self._run(query, early=early + 2 * DAY, late=late - 2 * DAY, **self._range)
+        found = self._run(query, early=early + 2 * DAY, late=late - 2 * DAY, **self.range)
         counts = found.fetchdf().set_index("date")["series"]
         return counts[(counts.index <= early) | (counts.index >= late)]
 
@@ -79,7 +79,7 @@ class MarketCleaning(Cleaning):
         """Clean only the rows between these dates, which lie at either end."""
         query = f"""SELECT min({DATE}), max({DATE}) FROM {self.source}
             WHERE dataset = $dataset AND {IN_RANGE} AND {DATE} NOT IN (SELECT unnest($dates))"""
-        first, last = self._run(query, dates=dates.tolist(), **self._range).fetchall()[0]
+        first, last = self._run(query, dates=dates.tolist(), **self.range).fetchall()[0]
         self.choose_bases(pd.Timestamp(first), pd.Timestamp(last) + DAY)
 
     def set_aside_dates(self, reasons: pd.Series) -> None:
@@ -114,7 +114,7 @@ class MarketCleaning(Cleaning):
             SELECT DISTINCT old, series_id AS new, first_ts AS since
             FROM ended JOIN {traded} USING (ts, value, volume) JOIN stocks USING (series_id)
             WHERE last_ts > ends""",
-            **self._range,
+            **self.range,
         ).fetchdf()
         if pairs.empty:
             return []
@@ -127,7 +127,7 @@ class MarketCleaning(Cleaning):
             GROUP BY ALL
             HAVING count(DISTINCT b.volume) >= {SAME_BARS} AND count(b.ts) >= 0.9 * count(*)
             ORDER BY old, new""",
-            **self._range,
+            **self.range,
         ).fetchdf()
         return same.drop_duplicates("old").to_dict("records")
 
@@ -219,9 +219,7 @@ class MarketCleaning(Cleaning):
         )
 
     def _cuts(self, since: pd.Series) -> pd.DataFrame:
-        return (
-            self.series[["series_id"]].assign(since=since).fillna({"since": self._range["start"]})
-        )
+        return self.series[["series_id"]].assign(since=since).fillna({"since": self.range["start"]})
 
 
 def _sorted(rows: pa.Table) -> dict[str, np.ndarray]:

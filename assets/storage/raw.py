@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from datetime import UTC, datetime
+from datetime import datetime
 
 import pandas as pd
 
 from cyclecast.assets.storage.database import Connection, insert
+from cyclecast.assets.storage.store import utc_now
 
 FIGURES = [
     *("value", "open", "high", "low", "volume", "amount", "limit_up", "limit_down", "trading"),
@@ -221,7 +222,7 @@ class Load:
             insert(self.connection, "files", pd.DataFrame(map(vars, records)), self.dataset)
 
     def finish(self, files_read: int) -> None:
-        now = datetime.now(UTC).replace(tzinfo=None)
+        now = utc_now()
         counts = [files_read, self.added, self.revised, self.quarantined]
         self.connection.execute(
             "INSERT INTO loads VALUES (?, ?, ?, ?, ?, ?, ?)", [self.dataset, self.id, now, *counts]

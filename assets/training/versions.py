@@ -85,22 +85,19 @@ def register_update(
     return Update(version, holdout)
 
 
-def refresh(dataset: Dataset, update: Update, champion: Version, after_break: bool = False) -> bool:
+def refresh(dataset: Dataset, update: Update, champion: Version, after_break: bool = False) -> None:
     """Put an update of the champion's own model live, if it is no worse on the held-out rows.
 
     After a break those are too few for a RankIC, so errors decide, and a probation follows.
     """
+    version, holdout = update.version, update.holdout
     if is_pinned(dataset) or current_champion(dataset).number != champion.number:
-        reject(dataset, update.version, "the champion is pinned, or was changed meanwhile")
-        return False
-    holdout = update.holdout
-    if holdout.loss > holdout.rival_loss:
-        reject(dataset, update.version, f"it has {holdout}")
-        return False
-    make_champion(
-        dataset, update.version, "refreshed", f"a refresh, with {holdout}", probation=after_break
-    )
-    return True
+        reject(dataset, version, "the champion is pinned, or was changed meanwhile")
+    elif holdout.loss > holdout.rival_loss:
+        reject(dataset, version, f"it has {holdout}")
+    else:
+        reason = f"a refresh, with {holdout}"
+        make_champion(dataset, version, "refreshed", reason, probation=after_break)
 
 
 def shadow(dataset: Dataset, update: Update) -> None:

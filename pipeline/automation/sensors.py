@@ -59,9 +59,7 @@ def drift_sensor(project: Project) -> dg.SensorDefinition:
             )
             if unwatched or incidents.get(name, 0) > answered.get(name, Answered()).event:
                 outcome = _look_for_break(context.instance, Dataset.open(project, name, listing))
-                if isinstance(
-                    outcome, dg.RunRequest
-                ):  # a tick that asks for a run shows its cursor
+                if isinstance(outcome, dg.RunRequest):  # such a tick shows its cursor
                     context.update_cursor(f"{name}: {outcome.tags[BREAK_TAG]}")
                 return outcome
             return listing.settings(name)[1] or faults.get(name, "no break")
