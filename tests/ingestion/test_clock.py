@@ -39,6 +39,9 @@ LAYOUTS = {
     "M01": down(MONTHS, Year=MONTHS.year, Period=MONTHS.strftime("M%m")),
     "Jan-20": down(MONTHS, Month=MONTHS.strftime("%b-%y")),
     "day of the year": down(WEEKS, YEAR=WEEKS.year, DOY=WEEKS.day_of_year),
+    "day of the year beside its name": down(
+        WEEKS, year=WEEKS.year, doy=WEEKS.day_of_year, day=WEEKS.day_name()
+    ),
     "date with hour": down(HOURS, MESS_DATUM=HOURS.strftime("%Y%m%d%H")),
     "settlement periods": down(
         HALF_HOURS, **crossed(SETTLEMENT_DATE=DATES, SETTLEMENT_PERIOD=range(1, 49))
@@ -69,6 +72,13 @@ def test_each_value_gets_its_time(layout):
     assert reading.rows["ts"].tolist() == list(times)
     assert reading.rows["value"].tolist() == list(range(len(times)))
     assert reading.rows["series_id"].nunique() == 1 and not reading.rejected
+
+
+@pytest.mark.parametrize("times", [WEEKS + pd.Timedelta("18h"), HALF_HOURS, WEEKS])
+def test_excel_days_saved_as_floats_keep_their_time_of_day(times):
+    days = (times - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")
+    rows, _ = down(times, date=days)
+    assert read(rows.to_parquet(), "data/export.parquet").rows["ts"].tolist() == list(times)
 
 
 def test_a_total_beside_the_months_is_left_out():

@@ -82,7 +82,7 @@ def read_times(column: pa.ChunkedArray, day_first: bool | None) -> Times:
         cells, rows = distinct_texts(column)
         times = read_times(pa.chunked_array([cells]), day_first)
         return Times(times.wall[rows], times.offset[rows])
-    if pa.types.is_floating(column.type):
+    if pa.types.is_floating(column.type) and not _are_excel_days(column):
         column = pc.round(column).cast(pa.int64(), safe=False)
     if not pa.types.is_temporal(column.type):
         column = column.cast(pa.string())
@@ -185,6 +185,11 @@ def _parse_distinct(cells: pa.Array, day_first: bool | None) -> Times:
     offset = np.where(sign == "-", -1, 1) * (zone_hour * 60 + zone_minute)
     wall = _after(_days(parts.field("day"), day_first), seconds)
     return Times(wall, np.where(sign != "", offset, zone_offsets(zone)))
+
+
+def _are_excel_days(column: pa.ChunkedArray) -> bool:
+    """Whose fraction is the time of day."""
+    return 20_000 <= (pc.approximate_median(column).as_py() or 0) < 70_000
 
 
 def _are_months(cells: pa.Array) -> bool:

@@ -25,7 +25,7 @@ def joined_days(table: Table) -> np.ndarray:
         return compose(year, _parts(table, "month"), day)
     if "week" in found:
         return week_starts(year, _parts(table, "week"))
-    for meaning in found.keys() & {"day_of_year", "day"}:
+    if meaning := next((name for name in ("day_of_year", "day") if name in found), None):
         return compose(year, first, first) + (_parts(table, meaning) - 1).astype("m8[D]")
     if "quarter" in found:
         return compose(year, 3 * _parts(table, "quarter") - 2, first)
