@@ -93,9 +93,10 @@ def with_open_hours(timeline: Timeline, times: pd.DatetimeIndex) -> Timeline:
         return np.bincount(minute_of_week(moments) // step, minlength=slots)
 
     # Weeks without any row are an outage, and say nothing about the hours.
-    weeks = (local.to_numpy().astype("M8[D]").view(np.int64) + 3) // 7
-    every = pd.date_range(local.min(), local.max(), freq=f"{step}min")
-    every = every[np.isin((every.to_numpy().astype("M8[D]").view(np.int64) + 3) // 7, weeks)]
+    mondays = (local - minute_of_week(local).astype("m8[m]")).unique().to_numpy()
+    minutes = np.arange(minute_of_week(local)[local.argmin()] % step, WEEK_MINUTES, step)
+    every = pd.DatetimeIndex(np.add.outer(mondays, minutes.astype("m8[m]")).ravel())
+    every = every[(every >= local.min()) & (every <= local.max())]
     seen, chances = counts(local), np.maximum(counts(every), 1)
     usual = np.mean((seen / chances)[seen > 0.1 * chances]) if (seen > 0.1 * chances).any() else 0
     lately = counts(local[local > local.max() - 28 * DAY])

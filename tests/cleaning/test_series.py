@@ -1,5 +1,7 @@
 """Regular series: the grid, gaps, time zones and covariates."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,8 +77,13 @@ def test_covariates_are_kept_apart_and_known_ones_run_past_the_end(project):
 def test_a_grid_that_would_be_nearly_empty_is_refused_before_it_is_built(project):
     save(project, "a.csv", series(pd.date_range("2024-01-01", periods=50, freq="s")))
     save(project, "b.csv", series(pd.date_range("1970-01-01", periods=50, freq="s")))
-    with pytest.raises(UserError, match="longest gap is from 1970"):
-        load(project)
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match="longest gap is from 1970"):
+            load(project)
+        assert tracemalloc.get_traced_memory()[1] < 100e6  # the minutes between take 227 MB
+    finally:
+        tracemalloc.stop()
     assert load(project, start="2020-01-01").rows == 50
 
 
