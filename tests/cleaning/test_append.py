@@ -139,7 +139,9 @@ def test_recent_rows_give_way_to_all_when_a_column_has_long_been_blank(tmp_path)
     bars = MARKET.bars().drop(columns="true_value")
     days = bars.date.unique()
     bars.loc[bars.date > days[100], "amount"] = None
-    dataset, lengths = day_by_day(tmp_path, [bars]), {}
+    (tmp_path / "bars").mkdir()
+    bars.to_csv(tmp_path / "bars" / "all.csv", index=False)
+    dataset, lengths = refreshed(tmp_path, "whole"), {}
     for column in ("volume", "amount"):
         with dataset.rows.recent(pd.Timestamp(days[-3]), 50, {column}):
             assert column in dataset.rows.panel.bars

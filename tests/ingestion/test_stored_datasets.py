@@ -7,6 +7,7 @@ import pytest
 from ingestion.helpers import DAYS, crossed, load, save, table
 
 from cyclecast.assets.ingestion.settings import READING, SourceSettings
+from cyclecast.assets.project import Project
 from cyclecast.assets.storage.database import MIGRATIONS
 from cyclecast.models.data.timeline import Timeline
 
@@ -56,8 +57,9 @@ RELEASED = {
 
 
 @pytest.fixture
-def released(project):
+def released(tmp_path):
     """A store of format 1, with the least that shows a dataset `d` and its covariates."""
+    project = Project.at(tmp_path)
     project.home.mkdir()
     with duckdb.connect(project.database.path) as store:
         for file in sorted(MIGRATIONS[0].glob("*.sql")):

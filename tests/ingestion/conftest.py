@@ -1,0 +1,1 @@
+from ingestion.stores import empty_store, project  # noqa: F401
