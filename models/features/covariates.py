@@ -25,6 +25,10 @@ def fit_channels(covariates: Mapping[str, Covariate], role: Role, grid: np.ndarr
         cells = (
             covariate.values if role == "static" else _Reader(covariate, grid).table(len(grid) - 1)
         )
+        plain = role == "known" and covariate.issued is None and not covariate.labels
+        if plain and (cells[np.isfinite(cells)] == 1).all():
+            cells = np.nan_to_num(cells)
+            found["events"].append(name)
         seen = cells[np.isfinite(cells)]
         if not len(seen):
             raise UserError(
@@ -63,7 +67,10 @@ class ChannelReader:
         self.channels, self._grid = channels, grid
         self._covariates = [_named(covariates, name) for name in channels.names]
         self._columns = [each.columns_of(series) for each in self._covariates]
-        self._readers = [_Reader(each, grid) for each in self._covariates]
+        self._readers = [
+            _Reader(each, grid, name in channels.events)
+            for name, each in zip(channels.names, self._covariates, strict=True)
+        ]
 
     def windows(self, span: np.ndarray, origins: np.ndarray, series: np.ndarray) -> np.ndarray:
         """[B, C, width, S] at the rows `span` [B, S], for `origins` [B] and `series` [B, C]."""
@@ -130,7 +137,7 @@ def static_figures(
 
 
 class _Reader:
-    def __init__(self, covariate: Covariate, grid: np.ndarray) -> None:
+    def __init__(self, covariate: Covariate, grid: np.ndarray, is_event: bool = False) -> None:
         self._join, self._rows = AsOf(covariate, grid), np.arange(len(grid))
         self._issued = covariate.issued is not None
         # Row -1 and column -1 are blank.
@@ -139,10 +146,8 @@ class _Reader:
             cells = self._values[self._join.rows(self._rows, 0)]
             if covariate.role == "past":
                 cells = carried_forward(cells)
-            elif not covariate.labels and np.nanmin(cells, initial=1) == np.nanmax(
-                cells, initial=1
-            ):
-                cells = np.nan_to_num(cells)  # nothing but ones: the times of an event
+            elif is_event:
+                cells = np.nan_to_num(cells)
             self._values = np.ascontiguousarray(cells.T)
 
     def table(self, origin: int) -> np.ndarray:

@@ -97,6 +97,17 @@ def test_a_blank_that_is_common_is_a_value_of_its_own():
     assert len(forecaster.predict(inputs)) == 6
 
 
+@pytest.mark.parametrize("later", [1.0, 2.0])
+def test_only_the_training_rows_say_that_a_covariate_marks_events(later):
+    panel = load_panel(channels=1)
+    marks = np.where(np.arange(len(panel.times)) % 50 == 0, 1.0, np.nan)
+    forecaster = trained(with_covariates(panel, feast=marks))[0]
+    expected = forecaster.predict(with_covariates(panel, feast=np.nan_to_num(marks)), [900])
+    marks[-1] = later
+    found = forecaster.predict(with_covariates(panel, feast=marks), [900])
+    pd.testing.assert_frame_equal(found, expected)
+
+
 def test_a_static_attribute_tells_a_new_series_how_its_kind_behaves():
     rng, times = np.random.default_rng(0), pd.date_range("2024-01-01", periods=260, unit="us")
     kinds = np.array(["cafe", "shop"] * 20)
