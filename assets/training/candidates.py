@@ -1,7 +1,7 @@
 """Trains each candidate on the training split, as one MLflow run."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import metadata
@@ -123,8 +123,10 @@ def _fitted_before(
 def model_references(dataset: Dataset) -> list[str]:
     """The candidates' names and, for the user's own models, their files."""
     settings, target = dataset.settings, dataset.rows.target
-    defaults = () if "models" in settings.model_fields_set else target.default_models
-    names = dict.fromkeys([*target.baselines, *settings.models, *defaults])
+    listed: Sequence[str] = settings.models
+    if "models" not in settings.model_fields_set:
+        listed = target.default_models(listed, dataset.rows.profile.series_count)
+    names = dict.fromkeys([*target.baselines, *listed])
     return [str(dataset.project.root / name) if name.endswith(".py") else name for name in names]
 
 

@@ -75,6 +75,10 @@ class _Trees(Model):
 class FactorTrees(_Trees):
     kinds, scores_days = ("prices",), True
 
+    @classmethod
+    def rows_read(cls, task: Task) -> int:
+        return 1  # the factors sum up the rest
+
     def forward(self, batch: Batch) -> Tensor:
         factors = batch.factors.flatten(0, 1).cpu().numpy()
         scores = np.zeros((len(factors), self.task.horizon), np.float32)

@@ -62,6 +62,10 @@ class FactorRidge(_Ridge):
     def __init__(self, task: Task, settings: RidgeSettings) -> None:
         super().__init__(task, settings, task.factors)
 
+    @classmethod
+    def rows_read(cls, task: Task) -> int:
+        return 1  # the factors sum up the rest
+
     def forward(self, batch: Batch) -> Tensor:
         return batch.factors @ self.weight
 

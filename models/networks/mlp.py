@@ -85,6 +85,10 @@ class FactorMlp(_Mlp):
     def suits(cls, kind: Kind, settings: Mapping[str, Any]) -> bool:
         return kind == "prices" and settings.get("factors", True)
 
+    @classmethod
+    def rows_read(cls, task: Task) -> int:
+        return 1  # the factors sum up the rest
+
     def forward(self, batch: Batch) -> Tensor:
         return self._map(batch.factors)
 

@@ -57,12 +57,16 @@ class Target(ABC):
     relative = False  # its values are positive, and count as ratios: trends and errors are in logs
     forgets = False  # its features and its screen need only each series' recent rows
     baselines: tuple[str, ...] = ("naive", "ridge")  # always run, and may win
-    default_models: tuple[str, ...] = ()  # besides those of every kind
     cuts_targets: ClassVar[bool] = False  # on short data, a window may run past its part's end
     ranked = False  # forecasts are judged by how they order the series of an origin
 
     def __init__(self, design: Design) -> None:
         self.design = design
+
+    @classmethod
+    def default_models(cls, usual: Sequence[str], series: int) -> Sequence[str]:
+        """The candidates where the user names none."""
+        return usual
 
     @classmethod
     @abstractmethod

@@ -34,7 +34,8 @@ class WithFactorLayers(CycleAndFactors):
         if not model.scores_days:
             steps = min(ON_PRICES["steps"], PERCEPTRON_STEPS * (model.settings.steps or math.inf))
             settings = MlpSettings.model_validate(ON_PRICES | {"steps": steps})
-            self.perceptron = DayScores(FactorMlp(model.task, settings))
+            task = model.task.model_copy(update={"lookback": FactorMlp.rows_read(model.task)})
+            self.perceptron = DayScores(FactorMlp(task, settings))
 
     def network_input(self, batch: Batch) -> tuple[Batch, Tensor | float]:
         """Each recent day's change in z gains a learned mix of that day's factors."""

@@ -27,7 +27,7 @@ RECALIBRATION_WINDOWS = 4_096
 def untrained(card: Card, model: type[Model]) -> Predictor:
     task = Task.of(card.design, model.layout, card.seed, card.lookback)
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(card.seed)
+        torch.default_generator.manual_seed(card.seed)  # and not a GPU's, which is not restored
         built = model(task, model.Settings.model_validate(card.settings))
         if card.settings.get("shared_layers") and not built.gives_quantiles:
             if task.kind == "series":
@@ -86,8 +86,8 @@ def fit_predictor(
         guided = Guided(windows, predictor)
         return fit_predictor(predictor.head, guided, None, seed, changes, True, **options)
     if not last_layer and isinstance(predictor, WithFactorLayers) and predictor.perceptron:
-        ready = windows.ready
-        stocks = Windows(windows.inputs, windows.origins, False, model.task.lookback, ready)
+        rows = predictor.perceptron.lookback
+        stocks = Windows(windows.inputs, windows.origins, False, rows, windows.ready)
         fit_predictor(predictor.perceptron, stocks, None, seed, {})
     settings = model.settings.model_copy(update=changes)
     with torch.random.fork_rng(devices=[] if device.type == "cpu" else None):

@@ -181,6 +181,7 @@ def test_the_margin_gives_the_turnover_asked_for_and_stops_trading_on_noise():
     assert turnover(free) > 0.5
     assert turnover(free, hold=5) <= 0.2
     assert turnover(dear) < 0.05
+    assert turnover(exchange(panel, trade_cost=0.005)) < turnover(free) / 5
 
 
 @pytest.mark.parametrize("suspension_rate", [0, 0.01])

@@ -3,6 +3,9 @@ import pytest
 from panels import as_rows, load_panel
 
 from cyclecast import api
+from cyclecast.assets.config import DatasetSettings
+from cyclecast.assets.training.candidates import model_references
+from cyclecast.models.targets.prices import target as prices
 
 
 @pytest.mark.long
@@ -24,3 +27,15 @@ def test_auto_becomes_the_champion_of_a_run_and_is_refitted_at_night(tmp_path):
     wide.to_csv(tmp_path / "load.csv")
     api.night("load", folder=tmp_path)
     assert len(api.models("load", folder=tmp_path).query("model == 'auto' & trigger == 'nightly'"))
+
+
+def test_a_wide_market_leaves_the_networks_out_unless_they_are_listed(desk, monkeypatch):
+    def candidates(**settings):
+        dataset = desk.dataset
+        dataset.settings = DatasetSettings(paths=["rows"], **settings)
+        return model_references(dataset)
+
+    assert "semixer" in candidates()
+    monkeypatch.setattr(prices, "WIDE_MARKET", desk.dataset.rows.profile.series_count - 1)
+    assert candidates() == ["naive", "ridge", "auto", "lightgbm"]
+    assert candidates(models=["semixer"]) == ["naive", "ridge", "semixer"]

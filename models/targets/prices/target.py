@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 SERIES_SETTINGS = ("origin_time", "first_step", "floor", "capacity", "holidays")
 PROBED_STOCKS = 12
+WIDE_MARKET = 1_000  # stocks
 NEAR_TIE_IN_RANK_IC = 0.005
 
 
@@ -38,7 +39,6 @@ class Prices(Target):
     trends, scales, seasonal = ("hp",), ("rolling",), False
     near_tie = 0.001
     relative = forgets = True
-    default_models = ("lightgbm",)  # `auto` trains it in any case
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
@@ -47,6 +47,11 @@ class Prices(Target):
     @classmethod
     def default_horizon(cls, panel: Panel) -> int:
         return 5  # a trading week
+
+    @classmethod
+    def default_models(cls, usual: Sequence[str], series: int) -> Sequence[str]:
+        """`auto` trains the trees in any case. On a wide market the networks double the time."""
+        return [*(usual if series <= WIDE_MARKET else ["auto"]), "lightgbm"]
 
     @classmethod
     def suspects(cls, panel: Panel, design: Design | None) -> np.ndarray:
