@@ -11,6 +11,7 @@ from cyclecast.assets.forecasts.latest import Issued
 from cyclecast.assets.graph import ASSETS
 from cyclecast.assets.ingestion.files import vanished_paths
 from cyclecast.assets.ingestion.load import has_new_data
+from cyclecast.assets.origins import latest_origin
 from cyclecast.assets.promotion.champions import find_champion
 from cyclecast.assets.promotion.chosen import Chosen, needs_full_run
 from cyclecast.assets.storage import tables
@@ -98,8 +99,10 @@ def response(dataset: Dataset) -> Work | None:
 
 def can_learn(dataset: Dataset) -> bool:
     """Not from a day that gave no forecast, and not if the champion is about to be replaced."""
-    store = dataset.store
-    return store.state(Issued).origin == dataset.rows.today and not store.state(Chosen).asked
+    store, rows = dataset.store, dataset.rows
+    issued = store.state(Issued)
+    due = latest_origin(rows.today, rows.profile.timeline, issued.origin_time)
+    return issued.origin == due and not store.state(Chosen).asked
 
 
 def is_unpublished(dataset: Dataset) -> bool:
@@ -116,5 +119,5 @@ def is_unpublished(dataset: Dataset) -> bool:
 
 
 def why_skipped(dataset: Dataset) -> str:
-    last = dataset.rows.today
+    last = dataset.rows.profile.timeline.spelled(dataset.rows.today)
     return f"No new data: no file of {dataset.name} has changed, and its last row is {last}."

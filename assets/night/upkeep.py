@@ -18,7 +18,6 @@ from cyclecast.assets.promotion.contest import is_resting, judge_shadows
 from cyclecast.assets.storage import results
 from cyclecast.assets.storage.registry import Version
 from cyclecast.assets.training.versions import Update, refresh, register_update, shadow
-from cyclecast.assets.wording import when
 from cyclecast.models.errors import TrainingError, UserError
 
 
@@ -45,7 +44,8 @@ def respond_to_drift(dataset: Dataset) -> None:
     if incidents.empty:
         return
     for incident in incidents.itertuples():
-        dataset.say(f"Answering the break of {when(incident.ts)}. {incident.detail}")
+        day = dataset.rows.profile.timeline.spelled(incident.ts)
+        dataset.say(f"Answering the break of {day}. {incident.detail}")
     has_last_layer = dataset.registry.load(current_champion(dataset)).has_last_layer
     for trigger in (
         ["drift_recalibration", "drift_retrain"] if has_last_layer else ["drift_retrain"]

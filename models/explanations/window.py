@@ -44,7 +44,7 @@ class Window:
         if not len(rows) or rows[-1] + 1 < inputs.design.lookback:
             raise UserError(
                 f"{series} has fewer than the {inputs.design.history} rows that {forecaster.name} "
-                f"needs by {origin or times[-1]}."
+                f"needs by {inputs.design.timeline.spelled(origin or times[-1])}."
             )
         return cls(forecaster, inputs, int(rows[-1]), column)
 

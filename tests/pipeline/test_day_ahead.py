@@ -113,6 +113,19 @@ def test_nights_issue_one_origin_a_day_and_drift_sees_all_its_steps(grid, tmp_pa
     assert list(matured.step) == list(range(15, 39))
 
 
+def test_nights_refit_although_the_rows_run_past_the_origin(grid, tmp_path):
+    shutil.copytree(grid, folder := tmp_path / "copy")
+    for days in (1, 2):
+        rows(today := LAST + days * DAY).to_csv(folder / "load.csv", index=False)
+        api.night("grid", folder=folder)
+        newest = Dataset.open(Project.at(folder), "grid").registry.versions()[0]
+        assert (newest.tags["trigger"], newest.trained_through) == ("nightly", str(today))
+        live = api.forecast("grid", folder=folder)
+        assert set(live.origin) == {ORIGIN + days * DAY}
+        assert not live.stale.any()
+    assert api.health(folder=folder).empty
+
+
 def test_weather_that_ends_with_the_load_still_gives_a_leaderboard(tmp_path):
     folder = start(tmp_path, rows(LAST, weather_ahead=0 * DAY), timezone="Asia/Tokyo")
     assert api.leaderboard("grid", folder=folder).mse.notna().all()
