@@ -10,7 +10,7 @@ from cyclecast.assets.cleaning.findings import Findings
 from cyclecast.assets.cleaning.market import clean_market
 from cyclecast.assets.cleaning.own_figures import clean_figures
 from cyclecast.assets.cleaning.regular.clean import clean_regular
-from cyclecast.assets.ingestion.reading import parse_layouts
+from cyclecast.assets.ingestion.reading import KINDS, parse_layouts
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.profile import Profile
 from cyclecast.assets.project import Project
@@ -35,7 +35,7 @@ def clean(
             return Profile.model_validate_json(stored[1])
         findings = Findings.model_validate_json(store.findings() or "{}")
         records = list(file_records(connection, name).values())
-        main = [record for record in records if record.holds in ("prices", "series")]
+        main = [record for record in records if record.holds in KINDS]
         before = Profile.model_validate_json(stored[1]) if stored else like
         if stored and before and stored[0].endswith(inputs.partition(":")[2]):
             load = int(stored[0].partition(":")[0])

@@ -88,12 +88,10 @@ def code_in_name(path: str, remarks: Sequence[str] = (), format1: bool = False) 
         match = A_SHARE.search(stem.upper())
         if match and _is_a_code(match, stem, format1):
             return _with_exchange(match.group(), stem, folder)
-        if not format1:  # TradingView puts the interval after a comma
-            stem = (
-                re.sub(r"[-_ ]?(until|to)?[12]\d[01]\d[0-3]\d$", "", stem)
-                if not stem.isdigit()
-                else stem
-            )
+        if not format1:
+            if not stem.isdigit():
+                stem = re.sub(r"[-_ ]?(until|to)?[12]\d[01]\d[0-3]\d$", "", stem)
+            # TradingView puts the interval after a comma.
             stem = re.sub(r", ?\d*[A-Z]?(_.*| ?\(\d+\))?$", "", stem)
         if depth == 0 and remarks and A_SHARE.fullmatch(remarks[0]):
             return remarks[0]
@@ -104,6 +102,11 @@ def code_in_name(path: str, remarks: Sequence[str] = (), format1: bool = False) 
         if ticker := re.sub(r"[\s_]+", "_", _NOT_TICKER.sub("", stem)).strip("-_."):
             return ticker.upper()
     return "PRICES"
+
+
+def names_a_stock(path: str) -> bool:
+    """Whether a file is named after an A-share."""
+    return A_SHARE.fullmatch(code_in_name(path)) is not None
 
 
 def _is_a_code(match: re.Match, stem: str, format1: bool) -> bool:

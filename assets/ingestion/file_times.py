@@ -8,8 +8,8 @@ import pandas as pd
 
 from cyclecast.assets.ingestion.cells.dates import MONTH
 from cyclecast.assets.ingestion.names import WORDS
+from cyclecast.models.data.timeline import DAY
 
-DAY = pd.Timedelta(days=1)
 STAMP = re.compile(
     r"(?i)(?<!\d)((?:19|20)\d\d)[-_./]?([01]\d)[-_./]?([0-3]\d)"
     r"(?:[-_./ ]?t?([01]\d|2[0-3])(?:[-_.:h]?([0-5]\d)(?:[-_.:]?[0-5]\d)?)?[-_ ]?(z|utc)?)?(?!\d)"

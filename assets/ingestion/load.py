@@ -16,6 +16,7 @@ from cyclecast.assets.ingestion.files import SIDE_TABLES, DataFile, find_files, 
 from cyclecast.assets.ingestion.merge import BATCH_ROWS, Merger
 from cyclecast.assets.ingestion.reading import (
     COVARIATES,
+    KINDS,
     LAYOUTS,
     Layout,
     NotData,
@@ -31,8 +32,6 @@ from cyclecast.assets.storage.raw import FileRecord, Load, count_rows, file_reco
 from cyclecast.assets.storage.raw_covariates import CovariateLoad
 from cyclecast.assets.storage.withdrawal import Withdrawal
 from cyclecast.models.errors import UserError
-
-KINDS = ("prices", "series")
 
 
 @dataclass
@@ -120,7 +119,7 @@ class _Loader:
         held = Counter(
             record.holds
             for record in known.values()
-            if record.holds in ("prices", "series") and record.settings == self.digest
+            if record.holds in KINDS and record.settings == self.digest
         )
         self.kind: str | None = settings.kind or max(held, key=held.__getitem__, default=None)
         layouts = (record.layouts for record in known.values() if record.settings == self.digest)

@@ -122,6 +122,11 @@ def words_of(header: str) -> tuple[str, ...]:
     )
 
 
+def mentions(header: str, role: str) -> bool:
+    """Whether a header, or one of its words, is among those of a role."""
+    return not set(ROLES[role]).isdisjoint([*words_of(header), plain(header)])
+
+
 def names_an_owner(header: str) -> bool:
     """Whether a header names what has series of its own: `store`, `item_nbr`, `load_area`."""
     words = [word for word in words_of(header) if word not in (*ROLES["id"], *ROLES["number"])]

@@ -5,10 +5,10 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name
+from cyclecast.assets.ingestion.codes import names_a_stock
 from cyclecast.assets.ingestion.limits import CLASH_ROWS
 from cyclecast.assets.ingestion.names import MEANINGS, plain
-from cyclecast.assets.ingestion.reading import KEY, NotData, Precedent, Reading
+from cyclecast.assets.ingestion.reading import KEY, KINDS, NotData, Precedent, Reading
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.sheets.across import turned
 from cyclecast.assets.ingestion.sheets.containers import read_sheets
@@ -124,7 +124,7 @@ def _read(table: Table, side: str | None) -> list[Reading]:
 
 def _settle_overlaps(readings: list[Reading], origins: list[str]) -> None:
     """Where sheets or members share a row, that of the fullest, then of the last, is used."""
-    main = [at for at, reading in enumerate(readings) if reading.table in ("prices", "series")]
+    main = [at for at, reading in enumerate(readings) if reading.table in KINDS]
     if len(main) < 2:
         return
     main.sort(key=lambda at: readings[at].rows.shape[1])
@@ -149,7 +149,7 @@ def _settle_overlaps(readings: list[Reading], origins: list[str]) -> None:
 
 def _of_stocks(table: Table) -> bool:
     """Otherwise a `factor` or `cash` column may be a sensor's or a ledger's."""
-    named = A_SHARE.fullmatch(code_in_name(table.sheet.name)) is not None
+    named = names_a_stock(table.sheet.name)
     headers = map(plain, table.sheet.headers)
     return named or "code" in table.found or not STOCK_HEADERS.isdisjoint(headers)
 

@@ -11,6 +11,7 @@ from cyclecast.assets.profile import Layout
 from cyclecast.models.errors import UserError
 
 KEY = ["series_id", "ts", "basis"]
+KINDS = ("prices", "series")
 COVARIATES = "raw_covariates"
 # Roles that reading gives a column, and that later files or cleaning ask for.
 CATEGORY, SPARSE_CATEGORY = "category", "category with blanks"

@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.names import ROLES, names_a_code, names_an_owner, plain, words_of
+from cyclecast.assets.ingestion.names import (
+    ROLES,
+    mentions,
+    names_a_code,
+    names_an_owner,
+    plain,
+    words_of,
+)
 from cyclecast.assets.ingestion.reading import ATTRIBUTE, CONSTANT, FLAG, TEXT
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.profile import Layout
@@ -137,7 +144,7 @@ def _usual_role(
     if (own.whole and names_a_code(name)) or (not own.varies and names_an_owner(name)):
         return "an id"
     is_binary = own.whole and own.low >= 0 and own.high <= 1
-    is_switch = is_binary and not set(ROLES["switch"]).isdisjoint([*words, whole_name])
+    is_switch = is_binary and mentions(name, "switch")
     if read_as == FLAG or is_switch or (own.whole and words[-1] in ROLES["flag"]):
         return FLAG
     if whole_name in ROLES["calendar"] and (own.whole or "decimal" in whole_name):
@@ -146,7 +153,7 @@ def _usual_role(
         return "row number"
     if whole_name in ROLES["derived"]:
         return "the change of another column"
-    named = not set(ROLES["attribute"]).isdisjoint([*words, whole_name])
+    named = mentions(name, "attribute")
     if is_constant and (named or own.owners > 1 or (has_ids and own.high != 0)):
         return CONSTANT
     return TARGET

@@ -11,7 +11,7 @@ from cyclecast.assets.cleaning.timing import (
     infer_timing,
     name_of,
 )
-from cyclecast.assets.ingestion.names import ROLES, plain, words_of
+from cyclecast.assets.ingestion.names import mentions
 from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.models.data.timeline import DAY
 from cyclecast.models.errors import UserError
@@ -63,7 +63,8 @@ def choose_grid(
         daily = times["ts"].iloc[-1] - times["ts"].iloc[0] >= 60 * DAY
         return timing_with(frequency=("D" if daily else "h") if totals else _round_step(own_gap))
     frequency = settings.frequency or _round_step(own_gap)
-    if not (settings.frequency or is_steady or all(map(_is_a_level, targets["column"].unique()))):
+    are_levels = all(mentions(column, "level") for column in targets["column"].unique())
+    if not (settings.frequency or is_steady or are_levels):
         raise UserError(
             f"The rows are not evenly spaced: they come about every {_round_step(own_gap)}. "
             f"Choose a grid and how to fill it: frequency={frequency} with aggregate=last or mean "
@@ -81,7 +82,7 @@ def choose_grid(
 def hint_at_meters(rows: pd.DataFrame, columns: pd.Series, warnings: list[str]) -> None:
     """A meter's total is rarely what its owner wants forecast. `columns` is by `stock`."""
     for column in columns.dropna().unique()[:50]:
-        if set(ROLES["cumulative"]).isdisjoint([*words_of(column), plain(column)]):
+        if not mentions(column, "cumulative"):
             continue
         own = rows[rows["stock"].map(columns) == column]
         rises = own["value"].groupby(own["stock"]).diff().dropna()
@@ -97,7 +98,3 @@ def hint_at_meters(rows: pd.DataFrame, columns: pd.Series, warnings: list[str]) 
 def _round_step(gap: pd.Timedelta) -> str:
     seconds = next((each for each in ROUND_STEPS if each * SECOND >= 0.9 * gap), None)
     return name_of(seconds * SECOND) if seconds else "D" if gap < 4 * DAY else "W"
-
-
-def _is_a_level(column: str) -> bool:
-    return not set(ROLES["level"]).isdisjoint([*words_of(column), plain(column)])

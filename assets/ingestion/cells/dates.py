@@ -65,6 +65,11 @@ class Times:
     def naive(cls, wall: np.ndarray) -> Self:
         return cls(wall, np.broadcast_to(np.nan, len(wall)))
 
+    @property
+    def days(self) -> np.ndarray:
+        """[rows] the midnight that begins each one's day on its own clock."""
+        return self.wall.astype("M8[D]").astype("M8[us]")
+
     @cached_property
     def have_hours(self) -> bool:
         after_midnight = self.wall.astype("M8[us]", copy=False).view(np.int64) % 86_400_000_000
@@ -118,6 +123,11 @@ def zone_minutes(wall: np.ndarray, zone: str, series: np.ndarray | None = None) 
     local = local.where(~(early & closing), just_before)
     zoned = local.tz_localize(zone, ambiguous=~again, nonexistent="shift_forward")
     return (local - zoned.tz_convert(None)).total_seconds().to_numpy() / 60
+
+
+def in_utc(wall: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """A time without an offset stays as it is."""
+    return wall if np.isnan(offset).all() else wall - (np.nan_to_num(offset) * 60).astype("m8[s]")
 
 
 def week_starts(year: np.ndarray, week: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cyclecast.assets.ingestion.feeds import client
 from cyclecast.assets.ingestion.feeds.client import Client, NoBars, import_library
+from cyclecast.models.data.timeline import DAY
 
-DAY = pd.Timedelta(days=1)
 SETTLING = pd.Timedelta(hours=1)  # quotes are delayed, and a closing auction may follow the close
 NO_DATA = ("no data found", "data doesn't exist")
 

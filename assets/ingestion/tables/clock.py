@@ -11,7 +11,7 @@ import pyarrow as pa
 from cyclecast.assets.ingestion.cells.dates import (
     DATE_LIKE,
     Times,
-    read_times,
+    in_utc,
     zone_minutes,
     zone_offsets,
 )
@@ -36,7 +36,7 @@ class Clock:
     @cached_property
     def moments(self) -> np.ndarray:
         """[rows] the rank of each row's time, which is -1 without one. An issue counts as time."""
-        moments = self.instants(_in_utc(self.times.wall, self.times.offset))
+        moments = self.instants(in_utc(self.times.wall, self.times.offset))
         if self.issued is None:
             return moments
         issues = self.instants(self.issued.wall) + 1
@@ -57,7 +57,7 @@ class Clock:
                 issues = self.instants(self.issued.wall)
                 series = series.astype(np.int64) * (issues.max() + 2) + issues
             offset = np.where(np.isnan(offset), zone_minutes(wall, self.timezone, series), offset)
-        return _in_utc(wall, offset), offset
+        return in_utc(wall, offset), offset
 
 
 def read_clock(table: Table) -> Clock:
@@ -81,21 +81,13 @@ def read_clock(table: Table) -> Clock:
     return Clock(times, timezone, issued)
 
 
-def _in_utc(wall: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    return wall if np.isnan(offset).all() else wall - (np.nan_to_num(offset) * 60).astype("m8[s]")
-
-
-def _read(table: Table, position: int) -> Times:
-    return read_times(table.sheet.columns[position], table.settings.day_first)
-
-
 def _days(table: Table) -> Times:
     if "date" in table.found:
         counted = counted_times(table, "date")
-        return counted or _read(table, table.position("date"))
+        return counted or table.times(table.position("date"))
     if "issued_at" in table.found:  # with a lead time, or the only date there is
         table.found["date"] = table.found["issued_at"]
-        return _read(table, table.position("date"))
+        return table.times(table.position("date"))
     if "year" in table.found:
         return Times.naive(joined_days(table))
     if table.found.keys() & {"code", "time", "period"} and date_in_name(table.sheet.name):
@@ -153,12 +145,12 @@ def _with_issue(table: Table, times: Times, others: list[int]) -> tuple[Times, T
     if settings.aggregate and not settings.timed_covariates:  # invoices have an issue date too
         return times, None
     if "issued_at" in found:
-        return times, _read(table, table.position("issued_at"))
+        return times, table.times(table.position("issued_at"))
     for position in others if settings.known_covariates and "date" in found else ():
         words = set(words_of(table.sheet.headers[position]))
         if words.isdisjoint([*ROLES["issue"], *ROLES["valid"]]):
             continue
-        other = _read(table, position)
+        other = table.times(position)
         if (other.wall > times.wall).mean() > 0.5:  # `valid_time`, beside the `time` of a run
             found["issued_at"], found["date"] = found["date"], [position]
             times, other = other, times
@@ -179,7 +171,7 @@ def _in_stated_zone(table: Table, times: Times, others: list[int]) -> tuple[Time
         for position in others:
             header = table.sheet.headers[position]
             if _lateness(header) == 0 and (zone_in(header) or "local" in plain(header)):
-                local = _read(table, position).wall
+                local = table.times(position).wall
                 ahead = (local - times.wall) / np.timedelta64(1, "m")
                 if (np.abs(ahead) <= 14 * 60)[~np.isnat(times.wall)].all():
                     return Times(local, ahead), None

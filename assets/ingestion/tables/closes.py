@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name, file_stem, spell_codes
+from cyclecast.assets.ingestion.codes import A_SHARE, file_stem, names_a_stock, spell_codes
 from cyclecast.assets.ingestion.names import KNOWN, MEANINGS, TICKER, field_in_name, plain
 from cyclecast.assets.ingestion.reading import TEXT, NotData, Reading
 from cyclecast.assets.ingestion.tables import prices
@@ -34,7 +34,7 @@ def are_stocks(table: Table, clock: Clock, values: Values) -> bool:
         # Valuations lie beside the prices, and may be read before them.
         beside = usual == "prices" or (not usual and set(fields) <= set(MEANINGS["valuation"]))
         return not is_long or fields in (["price"], ["value"]) or (beside and not table.alone)
-    if usual == "prices" and (is_long or _named_after_a_stock(table)):
+    if usual == "prices" and (is_long or names_a_stock(table.sheet.name)):
         return True
     if is_long and fields != ["price"]:
         return False
@@ -52,7 +52,7 @@ def are_stocks(table: Table, clock: Clock, values: Values) -> bool:
 
 def read_closes(table: Table, clock: Clock, values: Values) -> Reading:
     headers = [table.sheet.headers[position] for position in values.numbers]
-    of_one_stock = _named_after_a_stock(table) and not any(map(_is_ticker, headers))
+    of_one_stock = names_a_stock(table.sheet.name) and not any(map(_is_ticker, headers))
     by_stock = not (table.layout.ids or table.found.keys() & {"price", "open", "volume"})
     by_stock = by_stock and not of_one_stock
     # One file for each field says only in its name which it holds.
@@ -87,10 +87,6 @@ def read_closes(table: Table, clock: Clock, values: Values) -> Reading:
     rows = table.reject(rows, rows["value"].to_numpy() < 0, "negative price")
     shape = "long" if table.layout.ids else "wide"
     return table.reading("prices", without_repeats(table, rows, prices.advice), shape)
-
-
-def _named_after_a_stock(table: Table) -> bool:
-    return A_SHARE.fullmatch(code_in_name(table.sheet.name)) is not None
 
 
 def _is_ticker(header: str) -> bool:

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.cells.dates import DATE_LIKE, read_times
+from cyclecast.assets.ingestion.cells.dates import DATE_LIKE
 from cyclecast.assets.ingestion.cells.labels import read_labels, texts
 from cyclecast.assets.ingestion.cells.numbers import read_numbers
-from cyclecast.assets.ingestion.codes import A_SHARE, code_in_name, file_stem
+from cyclecast.assets.ingestion.codes import A_SHARE, file_stem, names_a_stock
 from cyclecast.assets.ingestion.file_times import date_in_name
 from cyclecast.assets.ingestion.names import ROLES, names_a_code, plain, words_of
 from cyclecast.assets.ingestion.reading import COVARIATES, NotData, Reading
@@ -156,7 +156,7 @@ def _dates(table: Table, issued: np.ndarray, cells: dict) -> np.ndarray:
         return issued
     if own_dates or periods:
         found["date"] = own_dates or periods[:1]
-    ts = read_clock(table).times.wall.astype("M8[D]").astype("M8[us]")
+    ts = read_clock(table).times.days
     days = pd.DatetimeIndex(pd.unique(ts)).dropna()
     quarterly = len(days) > 2 and days.is_quarter_end.all()
     of_periods = quarterly or plain(table.used["date"]) in ROLES["period_end"]
@@ -171,7 +171,7 @@ def _dates(table: Table, issued: np.ndarray, cells: dict) -> np.ndarray:
 
 def _read_wide(table: Table, name: str) -> Reading:
     """One figure, with a column a stock."""
-    days = read_clock(table).times.wall.astype("M8[D]").astype("M8[us]")
+    days = read_clock(table).times.days
     headers, positions = table.sheet.headers, table.free()
     numbers = read_numbers(table.sheet, positions, table.settings.decimal)
     codes = spelled(table, [headers[at] for at in positions], [""] * len(positions))
@@ -200,7 +200,7 @@ def _wide_name(table: Table) -> str | None:
 
 def _has_stock_codes(table: Table) -> bool:
     if "code" not in table.found:
-        return A_SHARE.fullmatch(code_in_name(table.sheet.name)) is not None
+        return names_a_stock(table.sheet.name)
     position = table.found["code"][0]
     codes = [code.upper() for code in read_labels(table.sheet.columns[position][:50])[0] if code]
     in_chinese = not table.sheet.headers[position].isascii()
@@ -224,5 +224,4 @@ def _positions(table: Table, role: str) -> list[int]:
 
 def _days_in(table: Table, position: int) -> np.ndarray:
     table.taken.add(position)
-    times = read_times(table.sheet.columns[position], table.settings.day_first)
-    return times.wall.astype("M8[D]").astype("M8[us]")
+    return table.times(position).days

@@ -107,7 +107,7 @@ def read_bars(table: Table) -> Reading:
         )
     several = len(codes) > 1 and np.count_nonzero(np.bincount(series[rows.index])) > 1
     shape = shape_of(bool(several), bool((ts == ts[0]).all()))
-    days = clock.times.wall.astype("M8[D]").astype("M8[us]")
+    days = clock.times.days
     own = own_figures.beside_bars(
         table, {"line": keys["line"], "series_id": keys["series_id"], "ts": days}
     )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.cells.dates import zone_minutes
+from cyclecast.assets.ingestion.cells.dates import in_utc, zone_minutes
 from cyclecast.assets.ingestion.file_times import issue_in_name
 from cyclecast.assets.ingestion.names import is_listed
 from cyclecast.assets.ingestion.tables.clock import Clock
@@ -29,7 +29,7 @@ def issue_stamps(table: Table, clock: Clock, offset: np.ndarray) -> np.ndarray:
     # A column without a zone is on the same clock as the times beside it.
     zone = clock.timezone if np.isnan(clock.times.offset).all() else None
     usual = zone_minutes(wall, zone) if zone else offset
-    return wall - (np.nan_to_num(np.where(np.isnan(own), usual, own)) * 60).astype("m8[s]")
+    return in_utc(wall, np.where(np.isnan(own), usual, own))
 
 
 def leave_out_unlisted(table: Table, clock: Clock, values: Values) -> None:

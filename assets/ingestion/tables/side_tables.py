@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from cyclecast.assets.ingestion.cells.dates import read_times
 from cyclecast.assets.ingestion.cells.labels import texts
 from cyclecast.assets.ingestion.cells.numbers import read_numbers
 from cyclecast.assets.ingestion.names import KNOWN, plain, shares_per_figure
@@ -56,11 +55,9 @@ def read_side_table(table: Table, name: str) -> Reading:
     if name == "membership":
         cells = {"is_spell": np.full(len(table.sheet.lines), spans)}
         if spans and "left" in table.found:
-            cells["until"] = read_times(
-                table.sheet.columns[table.position("left")], table.settings.day_first
-            ).wall
+            cells["until"] = table.times(table.position("left")).wall
     clock = read_clock(table)
-    ts = clock.times.wall.astype("M8[D]").astype("M8[us]")
+    ts = clock.times.days
     rows = pd.DataFrame(
         {"line": table.sheet.lines, "series_id": texts(*stock_codes(table, clock)), "ts": ts}
         | cells

@@ -1,4 +1,4 @@
-"""Which stock each row is of, and tables that hold nothing but closes."""
+"""Which stock each row is of."""
 
 import re
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from cyclecast.assets.ingestion.cells.dates import Times, read_times
 from cyclecast.assets.ingestion.cells.labels import read_labels
 from cyclecast.assets.ingestion.cells.numbers import Numbers, read_numbers
 from cyclecast.assets.ingestion.names import find_columns, find_vendor
@@ -73,6 +74,9 @@ class Table:
     def labels(self, meaning: str) -> tuple[list[str], np.ndarray]:
         """The distinct texts of a column, and which of them each row has."""
         return read_labels(self.sheet.columns[self.position(meaning)])
+
+    def times(self, position: int) -> Times:
+        return read_times(self.sheet.columns[position], self.settings.day_first)
 
     def reject(self, rows: pd.DataFrame, bad: np.ndarray, reason: str) -> pd.DataFrame:
         """Quarantine the `bad` rows, and return the others."""

@@ -25,7 +25,7 @@ def with_time_of_day(table: Table, days: Times) -> Times:
     cells = pc.utf8_trim_whitespace(cells)
     sample = next((cell for cell in cells[:20].to_pylist() if cell and cell[0].isdigit()), "")
     if DATE_LIKE.match(sample):
-        return read_times(table.sheet.columns[table.position(meaning)], table.settings.day_first)
+        return table.times(table.position(meaning))
     if not sample.isdigit() and ":" not in sample:
         return days
     if sample.isdigit():
@@ -43,11 +43,8 @@ def with_time_of_day(table: Table, days: Times) -> Times:
         digits = 2 * ((longest + 1) // 2)
         cells = pc.utf8_rpad(pc.utf8_lpad(cells, digits, "0"), 6, "0")
         cells = pc.replace_substring_regex(cells, r"^(\d\d)(\d\d)(\d\d)$", r"\1:\2:\3")
-    cells = (
-        pc.replace_substring_regex(cells, r" ?[-–~] ?\d\d?:\d\d$", "")
-        if _are_spans(cells)
-        else cells
-    )
+    if _are_spans(cells):
+        cells = pc.replace_substring_regex(cells, r" ?[-–~] ?\d\d?:\d\d$", "")
     cells = pc.replace_substring_regex(cells, "^(.)", r"1970-01-01 \1")
     clock = read_times(pa.chunked_array([cells]), None)
     wall = days.wall + (clock.wall - np.datetime64(0, "us"))[rows]
@@ -84,9 +81,8 @@ def _with_periods(table: Table, days: Times, period: np.ndarray, header: str) ->
         return Times(wall, (wall - utc) / MINUTE)
     length = pd.Series(elapsed + minutes).groupby(days.wall, dropna=False).transform("max")
     on_sunday = pd.DatetimeIndex(days.wall).day_of_week == 6
-    is_last = (
-        days.wall == pd.DatetimeIndex(days.wall).max().to_datetime64()
-    )  # which may be unfinished
+    # The last day may be unfinished.
+    is_last = days.wall == pd.DatetimeIndex(days.wall).max().to_datetime64()
     short = (length == 23 * 60).to_numpy() & on_sunday & ~is_last & (elapsed >= 60)
     long = (length == 25 * 60).to_numpy() & (elapsed >= 120)
     elapsed = elapsed + np.select([short, long], [60, -60], 0)
