@@ -19,6 +19,13 @@ class Checked(State):
     through: datetime = datetime.min
 
 
+class UnitRoots(State):
+    key = "unit_roots"
+    source: str = ""  # of the features that were tested
+    rows: int = 0
+    p_values: dict[str, float] = {}
+
+
 def repeated_keys(dataset: Dataset) -> int:
     """How many pairs of series and time have more than one clean row.
 
@@ -44,7 +51,17 @@ def non_positive_prices(dataset: Dataset) -> int:
 
 
 def unit_root_p_values(dataset: Dataset) -> pd.Series:
-    """Augmented Dickey–Fuller p-values of recent z, for up to 50 evenly chosen series."""
+    """Augmented Dickey–Fuller p-values of recent z. They stand until the rows grow by a percent."""
+    store, rows = dataset.store, dataset.rows.profile.rows
+    tested, decomposed = store.state(UnitRoots), store.state(features.Decomposed)
+    source = f"{decomposed.method} {decomposed.rewritten}"
+    if tested.source != source or abs(rows - tested.rows) > rows / 100:
+        store.save(tested := UnitRoots(source=source, rows=rows, p_values=_test(dataset)))
+    return pd.Series(tested.p_values, dtype=float)
+
+
+def _test(dataset: Dataset) -> dict[str, float]:
+    """Some evenly chosen series."""
     from statsmodels.tsa.stattools import adfuller
 
     names = sorted(results.data_extent(dataset.store)["series_id"])
@@ -54,4 +71,4 @@ def unit_root_p_values(dataset: Dataset) -> pd.Series:
         if len(z) >= 100 and np.ptp(z) > 0:
             with warnings.catch_warnings(action="ignore"):
                 found[name] = adfuller(z, maxlag=5, autolag=None)[1]
-    return pd.Series(found, dtype=float)
+    return {name: p for name, p in found.items() if np.isfinite(p)}

@@ -2,7 +2,6 @@
 
 import bottleneck
 import numpy as np
-from scipy.special import ndtri
 
 
 def lag(cells: np.ndarray, rows: int = 1) -> np.ndarray:
@@ -56,6 +55,8 @@ def rank(cells: np.ndarray) -> np.ndarray:
 
 def normal_ranks(cells: np.ndarray) -> np.ndarray:
     """Each row in the same order, with the shape of a standard normal distribution."""
+    from scipy.special import ndtri  # which commands that only read need not wait for
+
     return ndtri(_percentiles(cells))
 
 

@@ -8,6 +8,7 @@ from markets import KNOWN, MARKET, Desk
 from panels import as_rows, load_panel
 
 from cyclecast import api
+from cyclecast.assets.checks import counts
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.drift.watch import Watched
 from cyclecast.assets.features.stored import store_features
@@ -24,6 +25,15 @@ def tick(desk):
     definitions = build_definitions(desk.dataset.project)
     context = dg.build_schedule_context(repository_def=definitions.get_repository_def())
     return definitions.resolve_schedule_def("nightly_cn").evaluate_tick(context)
+
+
+def test_z_is_tested_again_only_once_the_rows_have_grown(desk, monkeypatch):
+    first = counts.unit_root_p_values(desk.dataset)
+    monkeypatch.setattr(counts, "_test", lambda dataset: {"again": 0.5})
+    for sessions, expected in ((1, first.to_dict()), (10, {"again": 0.5})):
+        desk.drop(sessions)
+        desk.call("run", to="features")
+        assert counts.unit_root_p_values(desk.dataset).to_dict() == expected
 
 
 def test_the_schedule_is_on_in_the_markets_zone_and_skips_without_new_data(desk):
