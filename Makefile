@@ -1,5 +1,6 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+PIP ?= $(BIN)/pip
 LINKED := build/linked
 MARKS = not long
 
@@ -38,5 +39,5 @@ links:
 
 .venv/installed:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --constraint constraints.txt --editable ".[dev]"
+	$(PIP) install --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@
