@@ -229,6 +229,7 @@ def test_binance_archives_need_no_header():
     [
         "date,time,load\n2024-01-01,23:00,1\n2024-01-01,24:00,2\n",
         "date,hour,load\n2024-01-01,23,1\n2024-01-01,24,2\n",
+        "date,hour,load\n2024-01-01,11 PM,1\n2024-01-02,12am,2\n",
         ",when,load\n0,1/1/2024 11:00 PM,1\n1,2 Jan 2024 12:00 AM,2\n",
         "No,year,month,day,hour,load\n1,2024,1,1,23,1\n2,2024,1,2,0,2\n",
         "year,month,day,hour,minute,load\n2024,1,1,23,0,1\n2024,1,1,23,60,2\n",

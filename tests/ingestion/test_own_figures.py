@@ -118,3 +118,11 @@ def test_limit_prices_are_read_and_other_side_tables_keep_their_meaning(project)
     limits = extreme_bars(Store(project.database, "d"), DAYS[0], "close").dropna(subset="limit_up")
     assert limits[["ts", "limit_up", "limit_down"]].to_numpy().tolist() == [[DAYS[1], 22, 18]]
     assert table(project, "membership").series_id.tolist() == ["600036.SH"]
+
+
+@pytest.mark.parametrize("column", ["up_limit", "weight"])
+def test_a_dated_row_without_a_code_is_set_aside_and_a_footer_is_not(project, column):
+    save(project, "daily.csv", market())
+    rows = "20230704,600036.SH,22\n20230705,,23\nSource: Tushare,,\n"
+    save(project, "more.csv", f"trade_date,ts_code,{column}\n{rows}")
+    assert load(project).set_aside == {"no stock code": 1}

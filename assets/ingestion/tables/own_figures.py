@@ -16,7 +16,7 @@ from cyclecast.assets.ingestion.file_times import date_in_name
 from cyclecast.assets.ingestion.names import ROLES, names_a_code, plain, words_of
 from cyclecast.assets.ingestion.reading import COVARIATES, NotData, Reading
 from cyclecast.assets.ingestion.tables.clock import read_clock
-from cyclecast.assets.ingestion.tables.stocks import spelled, stock_codes
+from cyclecast.assets.ingestion.tables.stocks import spelled, stock_codes, without_uncoded
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.assets.profile import Layout
 from cyclecast.models.data.covariates import SPECIAL_TREATMENT
@@ -72,7 +72,7 @@ def read_figures(table: Table) -> Reading:
     keys = {"line": table.sheet.lines, "series_id": texts(*stock_codes(table))}
     ts = _dates(table, issued, cells)
     rows = pd.DataFrame(keys | {"ts": ts, "issued_at": issued} | cells)
-    rows = rows[rows["series_id"] != ""]
+    rows = without_uncoded(table, rows, rows["ts"].notna() | rows["issued_at"].notna())
     if _positions(table, "announced"):
         rows = table.reject(rows, rows["issued_at"].isna().to_numpy(), "no announcement date")
     if not np.isnat(ts).all():

@@ -12,7 +12,7 @@ from cyclecast.assets.ingestion.settings import SourceSettings
 from cyclecast.assets.ingestion.tables import own_figures
 from cyclecast.assets.ingestion.tables.clock import read_clock
 from cyclecast.assets.ingestion.tables.repeats import shared_rows, without_repeats
-from cyclecast.assets.ingestion.tables.stocks import other_classes, stock_codes
+from cyclecast.assets.ingestion.tables.stocks import NO_CODE, other_classes, stock_codes
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
@@ -78,7 +78,7 @@ def read_bars(table: Table) -> Reading:
     unreadable = np.any([numbers[name].unreadable for name in VITAL if name in numbers], axis=0)
     faults = {
         "unreadable date": undated,
-        "no stock code": np.array([not code for code in codes])[series],
+        NO_CODE: np.array([not code for code in codes])[series],
         OTHER_CLASS: other_classes(table),
         "unreadable number": unreadable,
         NO_CLOSE: blank & (cells.get("trading", 1) != 0),

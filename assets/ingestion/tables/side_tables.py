@@ -10,7 +10,7 @@ from cyclecast.assets.ingestion.reading import Reading
 from cyclecast.assets.ingestion.tables.clock import read_clock
 from cyclecast.assets.ingestion.tables.prices import advice
 from cyclecast.assets.ingestion.tables.repeats import without_repeats
-from cyclecast.assets.ingestion.tables.stocks import stock_codes
+from cyclecast.assets.ingestion.tables.stocks import stock_codes, without_uncoded
 from cyclecast.assets.ingestion.tables.table import Table
 from cyclecast.models.errors import UserError
 
@@ -66,7 +66,7 @@ def read_side_table(table: Table, name: str) -> Reading:
         [np.zeros(len(rows), bool), *(read.unreadable for read in numbers.values())], axis=0
     )
     rows = table.reject(rows, unreadable, "unreadable number")
-    rows = rows[rows["series_id"] != ""]
+    rows = without_uncoded(table, rows, rows["ts"].notna())
     rows = table.reject(
         rows, rows["ts"].isna().to_numpy(), NO_EX_DATE if name == "actions" else "unreadable date"
     )

@@ -13,6 +13,7 @@ from cyclecast.assets.ingestion.tables.ids import counts_rows, given_ids, search
 from cyclecast.assets.ingestion.tables.table import Table
 
 OF_INDICES = re.compile(r"(?i)^index|指数")
+NO_CODE = "no stock code"
 
 
 def stock_codes(table: Table, clock: Clock | None = None) -> tuple[list[str], np.ndarray]:
@@ -61,6 +62,12 @@ def spelled(
             "another, set exchange, such as exchange=HK."
         )
     return spellings
+
+
+def without_uncoded(table: Table, rows: pd.DataFrame, dated: pd.Series) -> pd.DataFrame:
+    """Those that are `dated` are set aside. The others are empty rows and footers."""
+    rows = rows[dated | (rows["series_id"] != "")]
+    return table.reject(rows, (rows["series_id"] == "").to_numpy(), NO_CODE)
 
 
 def other_classes(table: Table) -> np.ndarray:

@@ -23,6 +23,7 @@ def with_time_of_day(table: Table, days: Times) -> Times:
     position = table.found[meaning][0]
     cells, rows = distinct_texts(table.sheet.columns[position])
     cells = pc.utf8_trim_whitespace(cells)
+    cells = pc.replace_substring_regex(cells, r"(?i)^(\d\d?) ?([ap]m)$", r"\1:00 \2")
     sample = next((cell for cell in cells[:20].to_pylist() if cell and cell[0].isdigit()), "")
     if DATE_LIKE.match(sample):
         return table.times(table.position(meaning))
