@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -11,12 +12,15 @@ from cyclecast.assets.drafts import replacing
 from cyclecast.assets.project import Project
 from cyclecast.models.errors import UserError
 
+VALID_SETTINGS = "valid_settings"  # the folder of the copies
+SAVING_SECONDS = 2
+
 
 class Listing:
     """Reads the file once, and keeps a copy of each dataset's last valid settings."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self._folder = project, project.home / "valid_settings"
+        self.project, self._folder = project, project.home / VALID_SETTINGS
         self._problem, self._tables = "", dict[str, dict[str, Any]]()
         copies = sorted(file.stem for file in self._folder.glob("[!.]*.json"))
         try:
@@ -30,7 +34,9 @@ class Listing:
         self.names = copies if self._problem else list(self._tables or [config.SAMPLE])
         for removed in set(copies) - set(self.names):
             with suppress(OSError):
-                (self._folder / f"{removed}.json").unlink()
+                # A file that an editor is just saving may be empty or cut short.
+                if time.time() - project.config_file.stat().st_mtime > SAVING_SECONDS:
+                    (self._folder / f"{removed}.json").unlink()
 
     def settings(self, name: str) -> tuple[DatasetSettings | None, str]:
         """With what is wrong in the file, in which case they are the last valid ones, if any."""

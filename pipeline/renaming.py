@@ -12,7 +12,7 @@ from pathlib import Path
 from cyclecast.assets import config, trials
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.drafts import write_whole
-from cyclecast.assets.listing import Listing
+from cyclecast.assets.listing import VALID_SETTINGS, Listing
 from cyclecast.assets.project import Project
 from cyclecast.assets.storage import tables
 from cyclecast.assets.storage.dagster_runs import DagsterRuns
@@ -106,14 +106,14 @@ def _rearranging(command: str, *datasets: Dataset) -> Iterator[None]:
             yield
         for dataset in reversed(datasets):
             dataset.unfinished_note.unlink()
-    Listing(project)  # which drops its copy of the old settings
 
 
 def _files(dataset: Dataset) -> list[Path]:
     """All that is named after it. A trial has these in a folder of its own."""
     home, name = dataset.project.rows_home, dataset.name
     report = home / "reports" / f"{name}.html"
-    return [dataset.health.path, report, home / "feeds" / name, home / "trials" / name]
+    settings = home / VALID_SETTINGS / f"{name}.json"
+    return [dataset.health.path, report, settings, home / "feeds" / name, home / "trials" / name]
 
 
 def _move(source: Path, target: Path) -> None:

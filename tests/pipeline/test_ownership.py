@@ -7,8 +7,22 @@ import pytest
 from markets import Desk
 from servers import free_port, running, wait_until
 
+from cyclecast.assets.listing import VALID_SETTINGS, Listing
 from cyclecast.assets.storage.ownership import OWNER
 from cyclecast.models.errors import UserError
+
+
+def test_a_look_at_half_saved_settings_loses_no_dataset(desk):
+    project = desk.dataset.project
+    assert Listing(project).settings("cn")[0]
+    project.config_file.write_text("")
+    Listing(project)
+    project.config_file.write_text("[datasets")
+    assert Listing(project).names == ["cn"]
+    project.config_file.write_text("")
+    os.utime(project.config_file, (0, 0))  # long ago, and so on purpose
+    Listing(project)
+    assert not list((project.home / VALID_SETTINGS).iterdir())
 
 
 def test_backups_of_the_mlflow_store_and_of_the_settings_stay(desk):
@@ -44,6 +58,7 @@ def test_the_snapshot_outlives_a_store_that_is_missing_or_older(desk):
         assert len(ahead.sql("FROM forecasts").df()) == issued
 
 
+@pytest.mark.long
 def test_projects_and_people_that_share_a_server(tmp_path, monkeypatch):
     import httpx
 
