@@ -36,7 +36,7 @@ class Channels(Scaler):
     labels: tuple[tuple[str, ...], ...] = ()
     owned: tuple[bool, ...] = ()  # series have their own
     sparse: tuple[bool, ...] = ()  # a blank is a normal value
-    events: tuple[str, ...] = ()  # those that only marked times with a 1, so that a blank is 0
+    events: tuple[str, ...] = ()  # those that mark some times with a 1, so that a blank is 0
 
     def labels_of(self, place: int) -> tuple[str, ...]:
         return self.labels[place] if self.labels else ()

@@ -26,7 +26,7 @@ def fit_channels(covariates: Mapping[str, Covariate], role: Role, grid: np.ndarr
             covariate.values if role == "static" else _Reader(covariate, grid).table(len(grid) - 1)
         )
         plain = role == "known" and covariate.issued is None and not covariate.labels
-        if plain and (cells[np.isfinite(cells)] == 1).all():
+        if plain and _marks_events(cells):
             cells = np.nan_to_num(cells)
             found["events"].append(name)
         seen = cells[np.isfinite(cells)]
@@ -52,6 +52,12 @@ def fit_channels(covariates: Mapping[str, Covariate], role: Role, grid: np.ndarr
         for key, figure in figures.items():
             found[key].append(figure)
     return Channels.model_validate(found)
+
+
+def _marks_events(cells: np.ndarray) -> bool:
+    """Ones among blanks or, as cleaning stores them, among more zeros."""
+    others = cells[cells != 1]
+    return bool(np.isnan(others).all() or (not others.any() and 2 * others.size > cells.size))
 
 
 class ChannelReader:

@@ -9,6 +9,7 @@ from panels import as_rows, load_panel
 
 from cyclecast import api
 from cyclecast.assets.checks import counts
+from cyclecast.assets.cleaning import market
 from cyclecast.assets.dataset import Dataset
 from cyclecast.assets.drift.watch import Watched
 from cyclecast.assets.features.stored import store_features
@@ -28,6 +29,9 @@ def tick(desk):
 
 
 def test_z_is_tested_again_only_once_the_rows_have_grown(desk, monkeypatch):
+    monkeypatch.setattr(market, "FEWEST_ROWS", 0)  # a smaller market is cleaned anew each night
+    desk.drop(1)
+    desk.call("run", to="features")
     first = counts.unit_root_p_values(desk.dataset)
     monkeypatch.setattr(counts, "_test", lambda dataset: {"again": 0.5})
     for sessions, expected in ((1, first.to_dict()), (10, {"again": 0.5})):
