@@ -20,9 +20,10 @@ test: lint types pytest
 test-all: MARKS =
 test-all: test
 
-# Three workers on two cores, because the tests with servers mostly wait.
+# Three workers on two cores, because the tests with servers mostly wait. Each takes whole
+# files, so that a slow fixture is built once.
 pytest: .venv/installed
-	$(BIN)/pytest -n 3 --dist worksteal -m "$(MARKS)"
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "$(MARKS)"
 
 lint: .venv/installed links
 	$(BIN)/ruff check .

@@ -17,8 +17,10 @@ settings.load_profile("quick")
 
 
 def pytest_collection_modifyitems(items):
-    """The daemon's test mostly waits, so it starts first and overlaps with the others."""
-    items.sort(key=lambda item: "daemon" not in item.name)
+    """The slow files start first, so that the workers end together."""
+    items.sort(
+        key=lambda item: (item.path.stem != "test_sensor", item.path.parent.name != "pipeline")
+    )
 
 
 @pytest.fixture(autouse=True, scope="session")

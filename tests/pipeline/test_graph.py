@@ -37,6 +37,7 @@ def stale_in_dagster(desk):
     return {name for name, status in statuses.items() if status.value == "STALE"}
 
 
+@pytest.mark.long
 def test_with_an_output_removed_the_next_step_says_what_is_missing(desk):
     def spike(bars):
         wrong = (bars.code == "600000.SH") & (bars.date == desk.times[KNOWN])

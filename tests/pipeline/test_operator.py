@@ -250,7 +250,7 @@ def issues(rows):
     return set(rows[ISSUE].itertuples(index=False))
 
 
-@pytest.mark.parametrize("kind", ["prices", "series"])
+@pytest.mark.parametrize("kind", ["prices", pytest.param("series", marks=pytest.mark.long)])
 def test_every_promise_holds_after_every_move(tmp_path, kind, webhook, cli, monkeypatch):
     operator = Operator(tmp_path, kind, webhook, cli)
     monkeypatch.setattr(checkup, "utc_now", operator.now)
