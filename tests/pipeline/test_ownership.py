@@ -1,5 +1,6 @@
 """Nothing is deleted or overwritten that the project did not make, nor the last copy."""
 
+import os
 import shutil
 
 import duckdb
