@@ -64,7 +64,7 @@ def windows(rows: pd.DataFrame, task: Task, earlier: bool) -> Iterator[tuple[pd.
     for start in range(first, first + task.horizon * task.windows, task.horizon):
         history = rows[rows["ts"] < times[start]]
         ahead = rows["ts"].isin(times[start : start + task.horizon])
-        yield history, rows[ahead & rows["series_id"].isin(history["series_id"])]
+        yield history, rows[ahead & rows["series_id"].isin(history["series_id"].unique())]
 
 
 def loss_and_coverage(
@@ -82,13 +82,15 @@ def loss_and_coverage(
     return np.nanmean(losses / scale), np.mean((errors[:, 0] >= 0) & (errors[:, -1] <= 0))
 
 
-def score(file: Path, model: str, settings: dict[str, Any], earlier: bool) -> np.ndarray:
+def score(
+    file: Path, model: str, settings: dict[str, Any], earlier: bool, growth: float = GROWTH
+) -> np.ndarray:
     (rows, known), task = read(file), TASKS[file.stem]
     wanted = {"horizon": task.horizon, "known_covariates": known, "quantiles": DECILES.tolist()}
     figures, fitted_rows = [], 0
     for history, outcomes in windows(rows, task, earlier):
         given = pd.concat([history, outcomes.drop(columns="value")]) if known else history
-        if len(history) > GROWTH * fitted_rows:
+        if not fitted_rows or len(history) > growth * fitted_rows:
             fitted, fitted_rows = api.fit(given, model, settings=wanted | settings), len(history)
         forecast = fitted.predict(given)
         if rows["series_id"].nunique() == 1:
