@@ -77,7 +77,7 @@ class FactorTrees(_Trees):
 
     @classmethod
     def rows_read(cls, task: Task) -> int:
-        return 1  # the factors sum up the rest
+        return 2  # the shortest window, since the factors sum up the past
 
     def forward(self, batch: Batch) -> Tensor:
         factors = batch.factors.flatten(0, 1).cpu().numpy()

@@ -64,7 +64,7 @@ class FactorRidge(_Ridge):
 
     @classmethod
     def rows_read(cls, task: Task) -> int:
-        return 1  # the factors sum up the rest
+        return 2  # the shortest window, since the factors sum up the past
 
     def forward(self, batch: Batch) -> Tensor:
         return batch.factors @ self.weight

@@ -12,7 +12,7 @@ from cyclecast.models.saving.card import Fit
 
 class Member(Settings):
     model: str
-    lookback: int | None = Field(None, ge=1)  # at most what the model would read alone
+    lookback: int | None = Field(None, ge=2)  # at most what the model would read alone
     seed: int = Field(0, ge=0, lt=2**16)  # added to the ensemble's
     weight: float = Field(1.0, ge=0)  # its share before validation has had its say
     settings: dict[str, Any] = Field(default_factory=dict)

@@ -87,7 +87,7 @@ class FactorMlp(_Mlp):
 
     @classmethod
     def rows_read(cls, task: Task) -> int:
-        return 1  # the factors sum up the rest
+        return 2  # the shortest window, since the factors sum up the past
 
     def forward(self, batch: Batch) -> Tensor:
         return self._map(batch.factors)
